@@ -1,0 +1,131 @@
+"""Weighted quantiles along the last axis, by selection rather than a full sort.
+
+Callers check their input: the last axis is not empty, weights are finite and ≥ 0 with a positive
+sum in every row, and a NaN value has weight 0.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+# A level such as 0.1 and weights such as 0.3 are rounded, so a tie is a tie to within this.
+_TIE = 4 * np.finfo(np.float64).eps
+# A weighted row is narrowed down with a sample of this size until it is short enough to sort.
+_SAMPLE_SIZE = 4096
+_SHORT_ROW = 4 * _SAMPLE_SIZE
+_MARGIN = 2 / _SAMPLE_SIZE**0.5  # Four standard errors of a sample's median.
+
+
+def median(values: NDArray[Any], weights: NDArray[Any] | None = None) -> Floats:
+    """The weighted median of each row, shaped like `values` without its last axis."""
+    return quantiles(values, [0.5], weights)[..., 0]
+
+
+def quantiles(
+    values: NDArray[Any], levels: Sequence[float], weights: NDArray[Any] | None = None
+) -> Floats:
+    """The midpoints of `quantile_bounds`: NumPy's "averaged_inverted_cdf", with weights."""
+    lower, upper = quantile_bounds(values, levels, weights)
+    with np.errstate(invalid="ignore"):  # Between −inf and inf there is no midpoint.
+        return np.where(lower == upper, lower, lower / 2 + upper / 2)
+
+
+def quantile_bounds(
+    values: NDArray[Any], levels: Sequence[float], weights: NDArray[Any] | None = None
+) -> tuple[Floats, Floats]:
+    """The ends of the interval that minimises the pinball loss, for each row and level in [0, 1].
+
+    `weights` broadcasts to `values`. In both results the last axis runs over the levels.
+    """
+    rows = values.reshape(-1, values.shape[-1])
+    shares = np.asarray(levels, dtype=np.float64)
+    # The lower end is the first value to take the running weight past the first of these shares,
+    # and the upper end the first to take it past the second.
+    shares = np.minimum(np.concatenate([shares * (1 - _TIE), shares * (1 + _TIE)]), 1 - _TIE)
+    if weights is None:
+        found = _select_ranks(rows, (shares * rows.shape[1]).astype(np.intp))
+    else:
+        weights = np.broadcast_to(np.asarray(weights, np.float64), values.shape).reshape(rows.shape)
+        found = _select_weighted(rows, weights, weights.sum(axis=1, keepdims=True) * shares)
+    bounds = found.astype(np.float64).reshape(*values.shape[:-1], 2, len(levels))
+    return bounds[..., 0, :], bounds[..., 1, :]
+
+
+def _select_ranks(rows: NDArray[Any], ranks: NDArray[np.intp]) -> NDArray[Any]:
+    # NumPy's vectorised selection takes one rank at a time, of 32- or 64-bit numbers.
+    work = rows.astype(np.promote_types(rows.dtype, np.float32), order="C")
+
+    def place(wanted: list[int], start: int, stop: int) -> None:
+        if not wanted:
+            return
+        middle = len(wanted) // 2
+        rank, part = wanted[middle], work[:, start:stop]
+        if wanted == [stop - 1]:
+            part[:, -1] = part.max(axis=1)
+        elif wanted == [start]:
+            part[:, 0] = part.min(axis=1)
+        else:
+            part.partition(rank - start, axis=1)
+            place(wanted[:middle], start, rank)
+            place(wanted[middle + 1 :], rank + 1, stop)
+
+    place(sorted(set(ranks.tolist())), 0, work.shape[1])
+    return work[:, ranks]
+
+
+def _select_weighted(rows: NDArray[Any], weights: Floats, targets: Floats) -> NDArray[Any]:
+    """For each row and each of its targets, the first value whose running weight exceeds it."""
+    levels = targets.shape[1] // 2
+    if rows.shape[1] <= _SHORT_ROW or levels > 8:
+        return _search_sorted(rows, weights, targets)
+    found = np.empty(targets.shape)
+    for row, level in np.ndindex(len(rows), levels):
+        ends = row, slice(level, None, levels)
+        found[ends] = _narrow_down(rows[row], weights[row], targets[ends])
+    return found
+
+
+def _narrow_down(values: NDArray[Any], weights: Floats, targets: Floats) -> NDArray[Any]:
+    """Discard values on both sides of two close targets for as long as that pays."""
+    while len(values) > _SHORT_ROW:
+        picks = np.random.default_rng(0).integers(len(values), size=_SAMPLE_SIZE)
+        sample_weight, total = weights[picks], weights.sum()
+        shares = np.clip(targets / total + [-_MARGIN, _MARGIN], 0, 1 - _TIE)
+        low, high = _search_sorted(
+            values[None, picks], sample_weight[None], shares[None] * sample_weight.sum()
+        )[0]
+        below = values < low
+        passed = (weights * below).sum()
+        if targets[1] < passed:
+            kept, passed = np.flatnonzero(below), 0.0
+        else:
+            kept = np.flatnonzero((values <= high) & ~below)
+            if targets[0] >= passed + (inside := weights[kept].sum()):
+                kept, passed = np.flatnonzero(values > high), passed + inside
+        kept_weights = weights[kept]
+        remaining = targets - passed
+        if remaining[0] < 0 or remaining[1] >= kept_weights.sum() or len(kept) > 0.9 * len(values):
+            break
+        values, weights, targets = values[kept], kept_weights, remaining
+    found: NDArray[Any] = _search_sorted(values[None], weights[None], targets[None])[0]
+    return found
+
+
+def _search_sorted(rows: NDArray[Any], weights: Floats, targets: Floats) -> NDArray[Any]:
+    order = np.argsort(rows, axis=1)
+    running = _running_sum(np.take_along_axis(weights, order, axis=1))
+    targets = np.minimum(targets, np.nextafter(running[:, -1:], -np.inf))
+    firsts = [(running > target[:, None]).argmax(axis=1) for target in targets.T]
+    return np.take_along_axis(rows, np.take_along_axis(order, np.stack(firsts, 1), 1), 1)
+
+
+def _running_sum(weights: Floats) -> Floats:
+    """`cumsum` without the drift that would hide a tie: the coarse parts add up exactly."""
+    total = weights.sum(axis=1, keepdims=True)
+    coarse = (weights + total) - total
+    running: Floats = np.cumsum(coarse, axis=1) + np.cumsum(weights - coarse, axis=1)
+    return running
