@@ -1,0 +1,72 @@
+cmake_minimum_required(VERSION 3.20...4.1)
+project(fusedloss LANGUAGES CXX)
+
+option(FUSEDLOSS_WERROR "Treat compiler warnings as errors" OFF)
+set(FUSEDLOSS_XSIMD_DIR "" CACHE PATH "Folder that holds xsimd/xsimd.hpp (default: pythran's)")
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(pybind11 CONFIG REQUIRED)
+find_package(OpenMP COMPONENTS CXX)
+
+function(include_folder_of package result)
+  execute_process(
+    COMMAND ${Python_EXECUTABLE} -c "import ${package}; print(${package}.get_include())"
+    OUTPUT_VARIABLE folder OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  set(${result} ${folder} PARENT_SCOPE)
+endfunction()
+include_folder_of(numpy numpy_include)
+if(NOT FUSEDLOSS_XSIMD_DIR)
+  include_folder_of(pythran FUSEDLOSS_XSIMD_DIR)
+endif()
+
+include_directories(csrc)
+# Fusing only where the source says so keeps compensated sums exact, and a loss's value the same
+# whichever derivatives come with it.
+add_compile_options(-Wall -Wextra $<$<BOOL:${FUSEDLOSS_WERROR}>:-Werror>
+                    -ffp-contract=off -fno-math-errno)
+
+# NO_EXTRAS: link-time optimisation could move wide instructions into code that every processor runs.
+file(GLOB baseline_sources CONFIGURE_DEPENDS csrc/bindings/*.cpp csrc/losses/*.cpp csrc/runtime/*.cpp)
+pybind11_add_module(_core NO_EXTRAS ${baseline_sources})
+target_include_directories(_core SYSTEM PRIVATE ${numpy_include})
+if(OpenMP_CXX_FOUND)
+  target_link_libraries(_core PRIVATE OpenMP::OpenMP_CXX)
+endif()
+
+function(add_kernels isa)
+  foreach(part float double common)
+    set(objects ${isa}_${part})
+    if(part STREQUAL common)
+      add_library(${objects} OBJECT csrc/kernels/common.cpp)
+    else()
+      add_library(${objects} OBJECT csrc/kernels/losses.cpp)
+      target_compile_definitions(${objects} PRIVATE FL_TYPE=${part} FL_TABLE=losses_${part})
+      # -O3 would copy each loop for every run-time option, and GCC's expression rebuilding would
+      # undo the lock step.
+      target_compile_options(${objects} PRIVATE -O2 $<$<CXX_COMPILER_ID:GNU>:-fno-tree-ter>)
+    endif()
+    target_compile_definitions(${objects} PRIVATE FL_ISA=${isa})
+    target_compile_options(${objects} PRIVATE ${ARGN})
+    target_include_directories(${objects} SYSTEM PRIVATE ${FUSEDLOSS_XSIMD_DIR})
+    target_link_libraries(_core PRIVATE ${objects})
+  endforeach()
+endfunction()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_kernels(sse2)
+  add_kernels(avx2 -mavx2 -mfma -mf16c)
+  add_kernels(avx512 -mavx512f -mavx512cd -mavx512dq -mavx512bw -mavx512vl -mfma -mf16c)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  add_kernels(neon)
+else()
+  message(FATAL_ERROR "fusedloss runs on x86-64 and 64-bit Arm, not ${CMAKE_SYSTEM_PROCESSOR}")
+endif()
+
+install(TARGETS _core DESTINATION fusedloss)

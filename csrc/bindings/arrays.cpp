@@ -1,0 +1,95 @@
+#include "bindings/arrays.hpp"
+
+#include "runtime/buffers.hpp"
+
+namespace fusedloss {
+namespace {
+
+Dtype dtype_of(PyArrayObject* array) {
+  const PyArray_Descr* descr = PyArray_DESCR(array);
+  const int type = descr->type_num;
+  const auto width = static_cast<size_t>(std::countr_zero(static_cast<size_t>(descr->elsize)));
+  constexpr Dtype signed_types[] = {Dtype::int8, Dtype::int16, Dtype::int32, Dtype::int64};
+  constexpr Dtype unsigned_types[] = {Dtype::uint8, Dtype::uint16, Dtype::uint32, Dtype::uint64};
+  if (type == NPY_DOUBLE) return Dtype::float64;
+  if (type == NPY_FLOAT) return Dtype::float32;
+  if (type == NPY_HALF) return Dtype::float16;
+  if (type == NPY_LONGDOUBLE) return Dtype::long_double;
+  if (type == NPY_BOOL) return Dtype::boolean;
+  if (PyTypeNum_ISSIGNED(type)) return signed_types[width];
+  if (PyTypeNum_ISUNSIGNED(type)) return unsigned_types[width];
+  // NumPy has no bfloat16. It comes as a library's own dtype, or as two bytes without a type.
+  if (descr->elsize == 2 && descr->kind == 'V') return Dtype::bfloat16;
+  throw py::type_error("the kernels read only arrays of real numbers");
+}
+
+constexpr const char* buffer_capsule = "fusedloss.Buffer";
+
+// The array's base object. Views keep it alive too, so a buffer in use never returns to the pool.
+py::object owner_of(Buffer buffer) {
+  PyObject* owner = PyCapsule_New(buffer.data, buffer_capsule, [](PyObject* capsule) {
+    void* data = PyCapsule_GetPointer(capsule, buffer_capsule);
+    const auto* end = static_cast<char*>(PyCapsule_GetContext(capsule));
+    release_buffer({data, static_cast<size_t>(end - static_cast<char*>(data))});
+  });
+  if (owner == nullptr) {
+    release_buffer(buffer);
+    throw py::error_already_set();
+  }
+  PyCapsule_SetContext(owner, static_cast<char*>(buffer.data) + buffer.capacity);
+  return py::reinterpret_steal<py::object>(owner);
+}
+
+}  // namespace
+
+PyArrayObject* as_array(py::handle object) {
+  if (!PyArray_Check(object.ptr())) throw py::type_error("expected a NumPy array");
+  return reinterpret_cast<PyArrayObject*>(object.ptr());
+}
+
+void bind(Operand& operand, const Layout& layout, py::handle array) {
+  PyArrayObject* source = as_array(array);
+  const auto shape = shape_of(source);
+  ptrdiff_t strides[most_axes];
+  bool fits = shape.empty() || shape.size() == layout.shape.size();
+  for (size_t axis = 0; fits && axis < layout.shape.size(); ++axis) {
+    const bool broadcast = shape.empty() || shape[axis] == 1;
+    strides[axis] = broadcast ? 0 : PyArray_STRIDES(source)[axis];
+    fits = broadcast || shape[axis] == layout.shape[axis];
+  }
+  if (!fits) throw py::value_error("an array does not broadcast to the prediction's shape");
+  operand.bind(layout, PyArray_DATA(source), strides, dtype_of(source),
+               PyArray_ISBYTESWAPPED(source));
+}
+
+py::object new_array(std::span<const ptrdiff_t> shape, const ptrdiff_t* strides, int type) {
+  size_t bytes = type == NPY_BOOL ? 1 : sizeof(double);
+  if (type == NPY_FLOAT) bytes = sizeof(float);
+  for (const ptrdiff_t extent : shape) {
+    if (__builtin_mul_overflow(bytes, extent, &bytes)) throw std::bad_alloc();
+  }
+  py::object owner;
+  void* data = nullptr;
+  if (bytes >= smallest_pooled_buffer) {
+    const Buffer buffer = acquire_buffer(bytes);
+    owner = owner_of(buffer);
+    data = buffer.data;
+  }
+  PyObject* array = PyArray_NewFromDescr(&PyArray_Type, PyArray_DescrFromType(type),
+                                         static_cast<int>(shape.size()), shape.data(), strides,
+                                         data, owner ? NPY_ARRAY_WRITEABLE : 0, nullptr);
+  if (array == nullptr) throw py::error_already_set();
+  auto result = py::reinterpret_steal<py::object>(array);
+  if (owner && PyArray_SetBaseObject(as_array(result), owner.release().ptr()) != 0) {
+    throw py::error_already_set();
+  }
+  return result;
+}
+
+const Statistic& as_statistic(py::handle capsule) {
+  const void* statistic = PyCapsule_GetPointer(capsule.ptr(), statistic_capsule);
+  if (statistic == nullptr) throw py::error_already_set();
+  return *static_cast<const Statistic*>(statistic);
+}
+
+}  // namespace fusedloss

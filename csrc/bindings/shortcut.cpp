@@ -1,0 +1,225 @@
+// The short path from Python. A Shortcut stands in a class in place of a method. It serves a call
+// on plain arrays of one shape itself, with no Python frame, and hands any other call to the
+// method, as it does any call that turns out to need an error message.
+#include "bindings/calls.hpp"
+#include "runtime/sweep.hpp"
+#include "structmember.h"
+
+namespace fusedloss {
+namespace {
+
+struct Shortcut {
+  PyObject base;
+  vectorcallfunc vectorcall;
+  PyObject* method;
+  PyObject* attributes;  // For the method's name, signature and docstring.
+  int order;
+};
+
+// Keyword names and literal strings are interned, so their identity tells them apart.
+struct Names {
+  PyObject *kernel, *sample_weight, *reduction, *nan_policy, *axis, *out;
+  std::array<PyObject*, 3> reductions, nan_policies;
+} names;
+
+bool is_plain(PyObject* object, PyArrayObject* like) {
+  if (!PyArray_CheckExact(object)) return false;
+  auto* array = reinterpret_cast<PyArrayObject*>(object);
+  return PyArray_TYPE(array) <= NPY_DOUBLE && PyArray_NDIM(array) > 0 &&
+         std::ranges::equal(shape_of(array), shape_of(like));
+}
+
+template <class Choice>
+bool read_choice(PyObject* given, const std::array<PyObject*, 3>& known, Choice& choice) {
+  const auto* const found = std::ranges::find(known, given);
+  choice = static_cast<Choice>(found - known.begin());
+  return found != known.end();
+}
+
+// Whether `out` is a dense array that plainly shares no memory with the inputs.
+bool is_separate_output(PyObject* out, const Arrays& arrays) {
+  const auto bytes_of = [](py::handle object) {
+    return std::span(data_of<char>(object), static_cast<size_t>(PyArray_NBYTES(as_array(object))));
+  };
+  if (!is_plain(out, as_array(arrays[prediction])) || !PyArray_ISCARRAY(as_array(out)) ||
+      PyArray_TYPE(as_array(out)) < NPY_FLOAT) {
+    return false;
+  }
+  return std::ranges::all_of(arrays, [&, to = bytes_of(out)](py::handle input) {
+    if (!input) return true;
+    const auto from = bytes_of(input);
+    return PyArray_IS_C_CONTIGUOUS(as_array(input)) &&
+           (from.data() + from.size() <= to.data() || to.data() + to.size() <= from.data());
+  });
+}
+
+bool read_keywords(PyObject* keywords, PyObject* const* given, const Statistic& statistic,
+                   Arrays& arrays, Options& options, Results& results) {
+  PyObject* out = Py_None;
+  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(keywords); ++i) {
+    const PyObject* name = PyTuple_GET_ITEM(keywords, i);
+    bool understood = given[i] == Py_None && (name == names.axis || name == names.sample_weight);
+    if (name == names.out) {
+      out = given[i];
+      understood = true;
+    } else if (name == names.reduction) {
+      understood = read_choice(given[i], names.reductions, options.reduction) &&
+                   (!statistic.root || options.reduction == Reduction::mean);
+    } else if (name == names.nan_policy) {
+      understood = read_choice(given[i], names.nan_policies, options.nan_policy);
+    } else if (name == names.sample_weight && is_plain(given[i], as_array(arrays[prediction]))) {
+      arrays[weight] = given[i];
+      understood = true;
+    }
+    if (!understood) return false;
+  }
+  if (out == Py_None) return true;
+  results[grad] = py::reinterpret_borrow<py::object>(out);
+  return options.order == 1 && !arrays[third] && is_separate_output(out, arrays);
+}
+
+// A call of one task on contiguous arrays of T needs no walk. It gives the same bits as `compute`.
+template <class T>
+bool compute_small(const Statistic& statistic, const Arrays& arrays, const Options& options,
+                   Results& results) {
+  constexpr int type = std::is_same_v<T, float> ? NPY_FLOAT : NPY_DOUBLE;
+  auto* const like = reinterpret_cast<PyArrayObject*>(arrays[prediction].ptr());
+  Block<T> block{.size = 1};
+  for (const ptrdiff_t extent : shape_of(like)) block.size *= static_cast<size_t>(extent);
+  if (block.size == 0 || block.size > smallest_task) return false;
+  const auto usable = [](py::handle object) {
+    auto* array = reinterpret_cast<PyArrayObject*>(object.ptr());
+    return PyArray_TYPE(array) == type && PyArray_ISCARRAY_RO(array);
+  };
+  for (const Input input : {target, prediction, third}) {
+    if (!arrays[input]) continue;
+    if (!usable(arrays[input])) return false;
+    block.inputs[input] = data_of<T>(arrays[input]);
+  }
+  if (results[grad] && !usable(results[grad])) return false;
+  for (int result = grad; result <= 2 * options.order; result += arrays[third] ? 1 : 2) {
+    if (!results[result]) results[result] = new_array(shape_of(like), nullptr, type);
+    block.results[result] = data_of<T>(results[result]);
+  }
+  const double divisor = options.reduction == Reduction::mean ? static_cast<double>(block.size) : 1;
+  block.scale = static_cast<T>(1 / divisor);
+  Sum total;
+  if (!add_plainly(active_isa(), statistic, options.order, block, total)) return false;
+  results[value] = py::float_(total.sum().number / divisor);
+  return true;
+}
+
+// Null if the method must take the call.
+py::object serve(const Shortcut& self, PyObject* const* args, size_t count, PyObject* keywords) {
+  if (count < 3 || !PyArray_CheckExact(args[2])) return {};
+  const auto kernel = py::reinterpret_steal<py::object>(PyObject_GetAttr(args[0], names.kernel));
+  if (!kernel) throw py::error_already_set();
+  if (kernel.is_none()) return {};
+  const Statistic& statistic = as_statistic(kernel);
+  if (count != (statistic.reads == Reads::scale ? 4 : 3)) return {};
+
+  Arrays arrays;
+  for (size_t i = 1; i < count; ++i) {
+    if (!is_plain(args[i], reinterpret_cast<PyArrayObject*>(args[2]))) return {};
+    arrays[i - 1] = args[i];
+  }
+  Options options{.order = self.order};
+  Results results;
+  if (keywords != nullptr &&
+      !read_keywords(keywords, args + count, statistic, arrays, options, results)) {
+    return {};
+  }
+  const bool simple = !arrays[weight] && !statistic.root && options.nan_policy != NanPolicy::omit &&
+                      options.reduction != Reduction::none;
+  const bool single = PyArray_TYPE(reinterpret_cast<PyArrayObject*>(args[2])) == NPY_FLOAT;
+  if (simple &&
+      (single ? statistic.fits_float && compute_small<float>(statistic, arrays, options, results)
+              : compute_small<double>(statistic, arrays, options, results))) {
+    return nest(results, self.order);
+  }
+  compute(statistic, arrays, options, results);
+  // NaN may be a mean of nothing, or infinities that cancel.
+  const bool suspect =
+      options.reduction != Reduction::none && std::isnan(PyFloat_AS_DOUBLE(results[value].ptr()));
+  return suspect ? py::object() : nest(results, self.order);
+}
+
+PyObject* call(PyObject* callable, PyObject* const* args, size_t flags, PyObject* keywords) {
+  const auto& self = *reinterpret_cast<Shortcut*>(callable);
+  try {
+    const auto count = static_cast<size_t>(PyVectorcall_NARGS(flags));
+    if (py::object result = serve(self, args, count, keywords)) return result.release().ptr();
+  } catch (const Fault&) {  // NOLINT(bugprone-empty-catch): the method words the error.
+  } catch (py::error_already_set& error) {
+    error.restore();
+    return nullptr;
+  } catch (const std::bad_alloc&) {
+    return PyErr_NoMemory();
+  } catch (const std::exception& error) {
+    PyErr_SetString(PyExc_RuntimeError, error.what());
+    return nullptr;
+  }
+  return PyObject_Vectorcall(self.method, args, flags, keywords);
+}
+
+PyObject* bind_to(PyObject* self, PyObject* instance, PyObject* /*type*/) {
+  return instance == nullptr || instance == Py_None ? Py_NewRef(self)
+                                                    : PyMethod_New(self, instance);
+}
+
+void destroy(PyObject* object) {
+  PyTypeObject* type = Py_TYPE(object);
+  Py_XDECREF(reinterpret_cast<Shortcut*>(object)->method);
+  Py_XDECREF(reinterpret_cast<Shortcut*>(object)->attributes);
+  type->tp_free(object);
+  Py_DECREF(type);
+}
+
+py::object make_type() {
+  static PyMemberDef members[] = {
+      {"__vectorcalloffset__", T_PYSSIZET, offsetof(Shortcut, vectorcall), READONLY, nullptr},
+      {"__dictoffset__", T_PYSSIZET, offsetof(Shortcut, attributes), READONLY, nullptr},
+      {}};
+  static PyGetSetDef properties[] = {
+      {"__dict__", PyObject_GenericGetDict, nullptr, nullptr, nullptr}, {}};
+  PyType_Slot slots[] = {{Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)},
+                         {Py_tp_descr_get, reinterpret_cast<void*>(bind_to)},
+                         {Py_tp_dealloc, reinterpret_cast<void*>(destroy)},
+                         {Py_tp_members, members},
+                         {Py_tp_getset, properties},
+                         {}};
+  PyType_Spec spec{"fusedloss._core.Shortcut", sizeof(Shortcut), 0,
+                   Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_METHOD_DESCRIPTOR |
+                       Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+                   slots};
+  PyObject* type = PyType_FromSpec(&spec);
+  if (type == nullptr) throw py::error_already_set();
+  return py::reinterpret_steal<py::object>(type);
+}
+
+}  // namespace
+
+void define_shortcut(py::module_& module) {
+  const auto intern = PyUnicode_InternFromString;
+  names = {intern("_shortcut_kernel"),
+           intern("sample_weight"),
+           intern("reduction"),
+           intern("nan_policy"),
+           intern("axis"),
+           intern("out"),
+           {intern("mean"), intern("sum"), intern("none")},
+           {intern("raise"), intern("omit"), intern("propagate")}};
+  const py::object type = make_type();
+  module.attr("Shortcut") = type;
+  module.def("shortcut", [type = type.ptr()](const py::function& method, int order) {
+    PyObject* object = PyType_GenericAlloc(reinterpret_cast<PyTypeObject*>(type), 0);
+    if (object == nullptr) throw py::error_already_set();
+    auto* self = reinterpret_cast<Shortcut*>(object);
+    self->vectorcall = call;
+    self->method = method.inc_ref().ptr();
+    self->order = std::clamp(order, 0, 2);
+    return py::reinterpret_steal<py::object>(object);
+  });
+}
+
+}  // namespace fusedloss

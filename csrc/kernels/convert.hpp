@@ -1,0 +1,145 @@
+// Moves elements between users' arrays and contiguous scratch.
+#pragma once
+
+#include <cstring>
+
+#include "kernels/table.hpp"
+#include "simd/pack.hpp"
+
+namespace fusedloss {
+namespace {
+
+struct Boolean {
+  uint8_t byte;
+  FL_INLINE explicit operator float() const { return byte != 0 ? 1.0F : 0.0F; }
+};
+
+struct BrainFloat {
+  uint16_t bits;
+  FL_INLINE explicit operator float() const {
+    return __builtin_bit_cast(float, uint32_t{bits} << 16U);
+  }
+};
+
+struct HalfFloat {
+  uint16_t bits;
+  FL_INLINE explicit operator float() const {
+    constexpr uint32_t rebias = (127U - 15U) << 23U;
+    const uint32_t size = bits & 0x7fffU;
+    const uint32_t normal = (size << 13U) + (size >= 0x7c00U ? 2 * rebias : rebias);
+    const float subnormal = static_cast<float>(static_cast<int32_t>(size)) * 0x1p-24F;
+    const uint32_t magnitude = size < 0x400U ? __builtin_bit_cast(uint32_t, subnormal) : normal;
+    return __builtin_bit_cast(float, magnitude | ((bits & 0x8000U) << 16U));
+  }
+};
+
+template <class Source, bool Swapped, class T>
+FL_INLINE T read_one(const char* from) {
+  Source element;
+  if constexpr (!Swapped || sizeof(Source) == 1) {
+    std::memcpy(&element, from, sizeof element);
+  } else if constexpr (sizeof(Source) > sizeof(uint64_t)) {
+    char bytes[sizeof element];
+    for (size_t i = 0; i < sizeof element; ++i) bytes[i] = from[sizeof element - 1 - i];
+    std::memcpy(&element, bytes, sizeof element);
+  } else {
+    using Word = std::conditional_t<sizeof(Source) == 4, uint32_t, uint64_t>;
+    std::conditional_t<sizeof(Source) == 2, uint16_t, Word> bits;
+    std::memcpy(&bits, from, sizeof bits);
+    if constexpr (sizeof bits == 2) bits = __builtin_bswap16(bits);
+    if constexpr (sizeof bits == 4) bits = __builtin_bswap32(bits);
+    if constexpr (sizeof bits == 8) bits = __builtin_bswap64(bits);
+    element = __builtin_bit_cast(Source, bits);
+  }
+  if constexpr (std::is_class_v<Source>) {
+    return static_cast<float>(element);
+  } else {
+    return static_cast<T>(element);
+  }
+}
+
+template <class Source, bool Swapped, class T>
+void read(const char* __restrict from, ptrdiff_t stride, T* __restrict to, size_t step,
+          size_t size) {
+  size_t i = 0;
+  if (stride == sizeof(Source) && step == 1) {
+#ifdef FL_HAS_HALF_LOADS
+    if constexpr (std::is_same_v<Source, HalfFloat> && !Swapped) {
+      for (constexpr size_t lanes = Batch<float>::size; i + lanes <= size; i += lanes) {
+        float widened[lanes];
+        load_halves(from + i * sizeof(Source)).store_unaligned(widened);
+        Pack<T, sizeof(T) / sizeof(float)>::load(widened).store(to + i);
+      }
+    }
+#endif
+    for (; i < size; ++i) to[i] = read_one<Source, Swapped, T>(from + i * sizeof(Source));
+    return;
+  }
+  if constexpr (std::is_floating_point_v<Source> && sizeof(Source) <= sizeof(T) && !Swapped) {
+    // When several elements share a vector, one load and one shuffle gather them.
+    using Lanes = Batch<Source>;
+    const size_t gap = static_cast<size_t>(stride) / sizeof(Source);
+    if (stride > 0 && stride % sizeof(Source) == 0 && step == 1 && gap <= Lanes::size / 3) {
+      Bits<Source> picks[Lanes::size];
+      for (size_t k = 0; k < Lanes::size; ++k) picks[k] = (k * gap) % Lanes::size;
+      const auto order = Batch<Bits<Source>>::load_unaligned(picks);
+      for (const size_t found = (Lanes::size - 1) / gap + 1; i + Lanes::size < size; i += found) {
+        Source lanes[Lanes::size];
+        std::memcpy(lanes, from + i * gap * sizeof(Source), sizeof lanes);
+        xsimd::swizzle(Lanes::load_unaligned(lanes), order).store_unaligned(lanes);
+        Pack<T, sizeof(T) / sizeof(Source)>::load(lanes).store(to + i);
+      }
+    }
+  }
+#pragma GCC unroll 4
+  for (; i < size; ++i) {
+    to[i * step] = read_one<Source, Swapped, T>(from + static_cast<ptrdiff_t>(i) * stride);
+  }
+}
+
+template <class T, class Target>
+void write(const T* __restrict from, char* __restrict to, ptrdiff_t stride, size_t size,
+           bool stream) {
+  const auto write_from = [&](size_t i, ptrdiff_t bytes) {
+    for (; i < size; ++i) {
+      const auto element = static_cast<Target>(from[i]);
+      std::memcpy(to + static_cast<ptrdiff_t>(i) * bytes, &element, sizeof element);
+    }
+  };
+  if (stride != sizeof(Target)) {
+    write_from(0, stride);
+    return;
+  }
+  size_t i = 0;
+  if (stream && reinterpret_cast<uintptr_t>(to) % cache_line == 0) {
+    for (constexpr size_t lanes = Batch<Target>::size; i + lanes <= size; i += lanes) {
+      Target rounded[lanes];
+      for (size_t k = 0; k < lanes; ++k) rounded[k] = static_cast<Target>(from[i + k]);
+      Pack<Target, 1>::load(rounded).stream(reinterpret_cast<Target*>(to) + i);
+    }
+  }
+  write_from(i, sizeof(Target));
+}
+
+// May read and write up to a vector past the ends.
+template <class T>
+void repeat_each(const T* from, size_t size, size_t times, T* to) {
+  constexpr size_t lanes = Batch<T>::size;
+  if (times > lanes / 2) {
+    for (size_t i = 0; i < size; ++i) {
+      const Batch<T> copies = from[i];
+      for (size_t k = 0; k < times; k += lanes) copies.store_unaligned(to + i * times + k);
+    }
+    return;
+  }
+  Bits<T> picks[lanes];
+  for (size_t k = 0; k < lanes; ++k)
+    picks[k] = static_cast<uint8_t>(k) / static_cast<uint8_t>(times);
+  const auto order = Batch<Bits<T>>::load_unaligned(picks);
+  for (size_t i = 0; i < size; i += lanes / times) {
+    xsimd::swizzle(Batch<T>::load_unaligned(from + i), order).store_unaligned(to + i * times);
+  }
+}
+
+}  // namespace
+}  // namespace fusedloss

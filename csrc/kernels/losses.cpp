@@ -1,0 +1,156 @@
+// The fused loop of every loss. Compiled once for each instruction set (FL_ISA) and type (FL_TYPE).
+#include <cstring>
+
+#include "kernels/table.hpp"
+#include "losses/list.hpp"
+#include "simd/pack.hpp"
+
+namespace fusedloss {
+namespace {
+
+using T = FL_TYPE;
+using Vector = Pack<T, 1>;
+
+// Four vectors hide most latency. SSE2 has too few registers for more than two.
+#if defined(__SSE2__) && !defined(__AVX2__)
+constexpr int lock_step = 2;
+#else
+constexpr int lock_step = 4;
+#endif
+
+// A running sum moves on to float64 after this many steps, which bounds its rounding error.
+constexpr size_t steps_per_partial_sum = 16;
+
+FL_INLINE Batch<double> widened_sum(const Vector& x) {
+  alignas(cache_line) T lanes[Vector::size];
+  x.store(lanes);
+  using Doubles = Pack<double, sizeof(double) / sizeof(T)>;
+  return Doubles::load(lanes).folded().lanes;
+}
+
+// Runs what is left after the last whole step, padded with elements of weight 0.
+[[gnu::noinline]] double run_tail(LossKernel<T> kernel, const void* loss, const Block<T>& block,
+                                  size_t step) {
+  alignas(cache_line) T inputs[input_count][longest_step];
+  alignas(cache_line) T results[result_count][longest_step];
+  const size_t size = block.size & (step - 1);
+  const size_t start = block.size - size;
+  Block<T> padded{.size = step, .scale = block.scale};
+  alignas(cache_line) static constexpr T lane_numbers[] = {0, 1, 2,  3,  4,  5,  6,  7,
+                                                           8, 9, 10, 11, 12, 13, 14, 15};
+  for (size_t i = 0; i < step; i += Vector::size) {
+    const double left = static_cast<double>(size) - static_cast<double>(i);
+    select(Vector::load(lane_numbers) < left, Vector(1.0), 0.0).store(inputs[weight] + i);
+  }
+  padded.inputs[weight] = inputs[weight];
+  for (size_t k = 0; k < input_count; ++k) {
+    if (block.inputs[k] == nullptr) continue;
+    std::memcpy(inputs[k], block.inputs[k] + start, size * sizeof(T));
+    padded.inputs[k] = inputs[k];
+  }
+  for (size_t k = 0; k < result_count; ++k) {
+    if (block.results[k] != nullptr) padded.results[k] = results[k];
+  }
+  const double sum = kernel(loss, padded);
+  for (size_t k = 0; k < result_count; ++k) {
+    if (block.results[k] == nullptr) continue;
+    std::memcpy(block.results[k] + start, results[k], size * sizeof(T));
+  }
+  return sum;
+}
+
+// An element of weight 0 may hold anything. All ones is inside every loss's domain.
+template <class Loss, class V>
+FL_INLINE Point<V> load_point(const Block<T>& block, size_t i) {
+  constexpr bool has_third = Loss::reads != Reads::pair;
+  constexpr bool has_neighbours = Loss::reads == Reads::levels_and_neighbours;
+  Point<V> at{V::load(block.inputs[target] + i), V::load(block.inputs[prediction] + i)};
+  if constexpr (has_third) at.third = V::load(block.inputs[third] + i);
+  if constexpr (has_neighbours) {
+    at.next = V::load(block.inputs[next] + i);
+    at.previous = V::load(block.inputs[previous] + i);
+  }
+  if (block.inputs[weight] != nullptr) {
+    const auto present = V::load(block.inputs[weight] + i) > 0.0;
+    at.y = select(present, at.y, 1.0);
+    at.p = select(present, at.p, 1.0);
+    if constexpr (has_third) at.third = select(present, at.third, 1.0);
+    if constexpr (has_neighbours) at.next = select(present, at.next, 1.0);
+  }
+  return at;
+}
+
+template <class Loss, class V>
+FL_INLINE V nan_outside_domain(const Loss& loss, const Point<V>& at, V x) {
+  if constexpr (requires { loss.bad_target(at); }) x = nan_where(loss.bad_target(at), x);
+  if constexpr (requires { loss.bad_prediction(at); }) x = nan_where(loss.bad_prediction(at), x);
+  if constexpr (requires { loss.bad_third(at); }) x = nan_where(loss.bad_third(at), x);
+  return x;
+}
+
+template <class V>
+FL_INLINE void put(const Block<T>& block, Result which, size_t i, const V& x) {
+  if ((block.streamed & (1U << which)) != 0) {
+    x.stream(block.results[which] + i);
+  } else {
+    x.store(block.results[which] + i);
+  }
+}
+
+template <class Loss, int Order>
+double fused(const void* erased, const Block<T>& given) {
+  using V = Pack<T, lock_step>;
+  constexpr size_t stretch = steps_per_partial_sum * V::size;
+  constexpr bool has_scale = Loss::reads == Reads::scale;
+  // Local copies, which the compiler knows that no store can change.
+  const Loss loss = *static_cast<const Loss*>(erased);
+  const Block<T> block = given;
+  const size_t whole = block.size - block.size % V::size;
+
+  Batch<double> total = 0.0;
+  for (size_t i = 0; i < whole;) {
+    const size_t end = whole - i < stretch ? whole : i + stretch;
+    Vector partial = 0.0;
+    for (; i < end; i += V::size) {
+      const Point<V> at = load_point<Loss, V>(block, i);
+      const Terms<V> terms = loss(at);
+      V weighted = nan_outside_domain(loss, at, terms.value);
+      V scale = block.scale;
+      if (block.inputs[weight] != nullptr) {
+        const V w = V::load(block.inputs[weight] + i);
+        weighted = weighted * w;
+        if constexpr (Order > 0) scale = scale * w;
+      }
+      partial = partial + weighted.folded();
+      if (block.results[value] != nullptr) put(block, value, i, weighted);
+      if constexpr (Order > 0) put(block, grad, i, terms.grad * scale);
+      if constexpr (Order > 0 && has_scale) put(block, grad_third, i, terms.grad_third * scale);
+      if constexpr (Order > 1) put(block, hess, i, terms.hess * scale);
+      if constexpr (Order > 1 && has_scale) put(block, hess_third, i, terms.hess_third * scale);
+    }
+    total += widened_sum(partial);
+  }
+  const double sum = xsimd::reduce_add(total);
+  return whole == block.size ? sum : sum + run_tail(fused<Loss, Order>, erased, given, V::size);
+}
+
+struct Entry {
+  template <class Loss>
+  static consteval LossKernels<T> of(const char* /*name*/) {
+    if constexpr (Loss::needs_double && sizeof(T) < sizeof(double)) {
+      return {};
+    } else if constexpr (Loss::differentiable) {
+      return {{fused<Loss, 0>, fused<Loss, 1>, fused<Loss, 2>}};
+    } else {
+      return {{fused<Loss, 0>, nullptr, nullptr}};
+    }
+  }
+};
+
+constexpr auto table = for_every_loss<Entry>();
+
+}  // namespace
+
+constinit const LossKernels<T>* const FL_ISA::FL_TABLE = table.data();
+
+}  // namespace fusedloss

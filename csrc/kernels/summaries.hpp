@@ -1,0 +1,153 @@
+// The states into which a cell's elements combine. V is a vector of cells, or one cell.
+#pragma once
+
+#include "kernels/table.hpp"
+#include "simd/scalar.hpp"
+
+namespace fusedloss {
+
+// Up to `count` elements of one cell, `stride` apart.
+template <class T>
+struct Run {
+  const T* values;
+  const T* weights;
+  size_t stride, count;
+
+  template <class V>
+  [[nodiscard]] FL_INLINE V value(size_t i) const {
+    return V::load(values + i * stride);
+  }
+  template <class V>
+  [[nodiscard]] FL_INLINE V weight(size_t i) const {
+    return weights != nullptr ? V::load(weights + i * stride) : V(1.0);
+  }
+};
+
+// A sum, and what rounding has taken from it.
+template <class V>
+struct Total {
+  V high = 0.0, low = 0.0;
+
+  FL_INLINE static Total load(States at) {
+    return {V::load(at.data), V::load(at.data + at.stride)};
+  }
+  FL_INLINE void store(States at) const {
+    high.store(at.data);
+    low.store(at.data + at.stride);
+  }
+
+  FL_INLINE void add(const V& x) {
+    const V sum = high + x;
+    const V taken = sum - high;
+    low = low + ((high - (sum - taken)) + (x - taken));
+    high = sum;
+  }
+
+  template <class T>
+  FL_INLINE void add(const Run<T>& run) {
+    V sum = run.template value<V>(0);
+    for (size_t i = 1; i < run.count; ++i) sum = sum + run.template value<V>(i);
+    add(sum);
+  }
+
+  FL_INLINE void merge(const Total& other) {
+    low = low + other.low;
+    add(other.high);
+  }
+
+  // The correction of an infinite sum is NaN, and means nothing.
+  [[nodiscard]] FL_INLINE V sum() const { return select(abs(high) < infinity, high + low, high); }
+
+  [[nodiscard]] FL_INLINE V result(const V& weight, Finish how) const {
+    if (how == Finish::sum) return sum();
+    return how == Finish::mean ? sum() / weight : sqrt(sum() / weight);
+  }
+};
+
+// The largest of values that are never negative.
+template <class V>
+struct Largest {
+  V peak = 0.0;
+
+  FL_INLINE static Largest load(States at) { return {V::load(at.data)}; }
+  FL_INLINE void store(States at) const { peak.store(at.data); }
+
+  FL_INLINE void merge(const Largest& other) {
+    // NOLINTNEXTLINE(misc-redundant-expression): true for NaN, which must win.
+    peak = select((other.peak > peak) | (other.peak != other.peak), other.peak, peak);
+  }
+
+  template <class T>
+  FL_INLINE void add(const Run<T>& run) {
+    for (size_t i = 0; i < run.count; ++i) merge({run.template value<V>(i)});
+  }
+
+  [[nodiscard]] FL_INLINE V result(const V& weight, Finish /*how*/) const {
+    return select(weight > 0.0, peak, V(not_a_number));
+  }
+};
+
+// A weighted variance. The mean has twice the digits of a float64, so that a large offset costs
+// nothing, and equal values have a variance of exactly 0.
+template <class V>
+struct Spread {
+  Total<V> weight, mean, squares;
+
+  FL_INLINE static States field(States at, size_t f) {
+    return {at.data + f * at.stride, at.stride};
+  }
+  FL_INLINE static Spread load(States at) {
+    return {Total<V>::load(at), Total<V>::load(field(at, 2)), Total<V>::load(field(at, 4))};
+  }
+  FL_INLINE void store(States at) const {
+    weight.store(at);
+    mean.store(field(at, 2));
+    squares.store(field(at, 4));
+  }
+
+  // The pairwise update of Chan, Golub and LeVeque, as a step from the heavier side's mean.
+  FL_INLINE void merge(const Spread& other) {
+    const V mine = weight.sum();
+    const V theirs = other.weight.sum();
+    const auto heavier = theirs > mine;
+    const V gap = (other.mean.high - mean.high) + (other.mean.low - mean.low);
+    const V step = gap * (min(mine, theirs) / select(mine + theirs > 0.0, mine + theirs, V(1.0)));
+    mean = {select(heavier, other.mean.high, mean.high), select(heavier, other.mean.low, mean.low)};
+    mean.add(select(heavier, -step, step));
+    squares.merge(other.squares);
+    squares.add(step * gap * max(mine, theirs));
+    weight.merge(other.weight);
+  }
+
+  // Two passes over the run, about its heaviest element.
+  template <class T>
+  FL_INLINE void add(const Run<T>& run) {
+    V pivot = run.template value<V>(0);
+    V heaviest = run.template weight<V>(0);
+    for (size_t i = 1; run.weights != nullptr && i < run.count; ++i) {
+      const V w = run.template weight<V>(i);
+      pivot = select(w > heaviest, run.template value<V>(i), pivot);
+      heaviest = max(w, heaviest);
+    }
+    V total = 0.0;
+    V moment = 0.0;
+    for (size_t i = 0; i < run.count; ++i) {
+      const V w = run.template weight<V>(i);
+      total = total + w;
+      moment = fma(w, run.template value<V>(i) - pivot, moment);
+    }
+    const V offset = moment / select(total > 0.0, total, V(1.0));
+    V sum = 0.0;
+    for (size_t i = 0; i < run.count; ++i) {
+      const V deviation = run.template value<V>(i) - pivot - offset;
+      sum = fma(run.template weight<V>(i) * deviation, deviation, sum);
+    }
+    merge({{total}, {pivot, offset}, {sum}});
+  }
+
+  [[nodiscard]] FL_INLINE V result(const V& /*weight*/, Finish /*how*/) const {
+    return squares.sum() / weight.sum();
+  }
+};
+
+}  // namespace fusedloss

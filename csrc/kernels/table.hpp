@@ -1,0 +1,146 @@
+// All that an instruction set offers the runtime: constant tables of function pointers.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace fusedloss {
+
+using std::ptrdiff_t;
+using std::size_t;
+
+// A tile's inputs and results stay in the first-level cache together.
+constexpr size_t tile_size = 2048;
+// The most elements that a kernel takes in one step, and so the room after a scratch array.
+constexpr size_t longest_step = 128;
+// The longest row that `of_slabs` sums in one go.
+constexpr size_t longest_row = 256;
+constexpr size_t cache_line = 64;
+
+enum Input : unsigned char { target, prediction, third, weight, next, previous, input_count };
+enum Result : unsigned char { value, grad, grad_third, hess, hess_third, result_count };
+
+// A contiguous run of elements. Arrays that a call has no use for are null.
+template <class T>
+struct Block {
+  const T* inputs[input_count] = {};
+  T* results[result_count] = {};
+  size_t size = 0;
+  T scale = 1;            // Multiplies the derivatives.
+  unsigned streamed = 0;  // A bit for each result that is written past the cache.
+};
+
+// Returns the sum of the weighted values.
+template <class T>
+using LossKernel = double (*)(const void* loss, const Block<T>& block);
+
+// By the order of the highest derivative.
+template <class T>
+struct LossKernels {
+  LossKernel<T> by_order[3];
+};
+
+enum class Dtype : unsigned char {
+  boolean,
+  int8,
+  uint8,
+  int16,
+  uint16,
+  float16,
+  bfloat16,
+  float32,
+  // float32 doesn't hold the rest.
+  int32,
+  uint32,
+  int64,
+  uint64,
+  float64,
+  long_double,
+};
+constexpr size_t dtype_count = static_cast<size_t>(Dtype::long_double) + 1;
+
+// How a cell's elements combine. A cell is one entry of a reduced result.
+enum class Reducer : unsigned char { total, largest, spread };
+constexpr size_t reducer_count = 3;
+constexpr size_t fields_of[reducer_count] = {2, 1, 6};
+
+// The states of a row of cells: field f of cell c is at data[f·stride + c]. Zeros are empty cells.
+struct States {
+  double* data;
+  size_t stride;
+};
+
+enum class Finish : unsigned char { sum, mean, root_mean };
+
+// A total's values come already weighted. The other reducers take the weights beside them, or null.
+template <class T>
+struct ReducerKernels {
+  // Adds element i to cell i mod width.
+  void (*add_columns)(const T* values, const T* weights, size_t size, size_t width, States cells);
+  // Sets the cells from a (slabs, rows, columns) array, reduced over its rows.
+  void (*of_slabs)(const T* values, const T* weights, size_t slabs, size_t rows, size_t columns,
+                   States cells);
+  // Adds element i to the cell whose fields start at table[places[i]]. Null values count as 1.
+  void (*scatter)(const T* values, const T* weights, const size_t* places, size_t size,
+                  double* table);
+};
+
+struct StateKernels {
+  void (*merge)(States into, States from, size_t count);
+  // `weights` are totals, or null if every cell weighs `common_weight`.
+  void (*finish)(States cells, States weights, double common_weight, Finish how, double* to,
+                 size_t count);
+};
+
+template <class T>
+struct TileKernels {
+  // By dtype, and whether its bytes are swapped. `stride` is in bytes, `step` in elements.
+  void (*read[dtype_count][2])(const char* from, ptrdiff_t stride, T* to, size_t step, size_t size);
+  // To float32, and to float64.
+  void (*write[2])(const T* from, char* to, ptrdiff_t stride, size_t size, bool stream);
+  void (*repeat_each)(const T* from, size_t size, size_t times, T* to);
+  // Puts NaN where `mask` isn't 0.
+  void (*hide)(const T* values, const T* mask, T* to, size_t size);
+  // Sums the weights, or gives NaN for an invalid one. Null weights are 1. With `targets`, it also
+  // writes the weights to `to`, with 0 where the target is missing.
+  double (*weigh)(const T* weights, const T* targets, T* to, size_t size);
+  double (*sum)(const T* values, size_t size);
+  // 1 where the weight is positive, else 0.
+  void (*presence)(const T* weights, T* to, size_t size);
+  // The chain rule for f(sum): `slope` is f′ and `bend`, if given, is −f″/f′².
+  void (*chain)(T* grad, T* hess, const T* slope, const T* bend, size_t size);
+  ReducerKernels<T> reducers[reducer_count];
+};
+
+// A (groups, columns, fields) table whose first group has the code `first`.
+struct Placement {
+  double first, groups, columns, fields;
+};
+enum class Placed : unsigned char { apart, together, outside };
+
+struct CommonKernels {
+  TileKernels<float> single;
+  TileKernels<double> wide;
+  StateKernels states[reducer_count];
+  // Finds each element's cell in a table. `columns` may be null.
+  Placed (*place)(const double* codes, const double* columns, const Placement& table,
+                  size_t* places, size_t size);
+};
+
+// Each of these is defined by the objects built for one instruction set.
+#define FL_DECLARE_KERNELS(isa)                          \
+  namespace isa {                                        \
+  extern const LossKernels<float>* const losses_float;   \
+  extern const LossKernels<double>* const losses_double; \
+  extern const CommonKernels common;                     \
+  }
+
+#ifdef __x86_64__
+FL_DECLARE_KERNELS(avx512)
+FL_DECLARE_KERNELS(avx2)
+FL_DECLARE_KERNELS(sse2)
+#else
+FL_DECLARE_KERNELS(neon)
+#endif
+
+}  // namespace fusedloss

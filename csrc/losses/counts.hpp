@@ -1,0 +1,174 @@
+// The Poisson likelihood and the Tweedie deviance.
+#pragma once
+
+#include <algorithm>
+
+#include "losses/loss.hpp"
+
+namespace fusedloss {
+
+template <bool LogLink, bool Full>
+struct Poisson : Traits {
+  static constexpr int cost = Full ? 10 : 3;
+
+  template <class V>
+  FL_INLINE static auto bad_target(const Point<V>& at) {
+    return at.y < 0.0;
+  }
+
+  template <class V>
+    requires(!LogLink)
+  FL_INLINE static auto bad_prediction(const Point<V>& at) {
+    return (at.p < 0.0) | ((at.p == 0.0) & (at.y > 0.0));
+  }
+
+  static Limit limit(const Point<Wide>& at) {
+    if (is_infinite(at.y) == is_infinite(at.p)) return {};
+    Terms<Wide> terms = Poisson{}(at);
+    if (is_infinite(at.p)) {
+      terms.value = select((at.p < 0.0) & (at.y == 0.0), 0.0, Wide(infinity));
+      if (!LogLink) terms.grad = 1.0;
+    } else if (Full) {
+      terms.value = infinity;
+    } else if (at.p == (LogLink ? 0.0 : 1.0)) {
+      terms.value = 1.0;
+    } else if (LogLink) {
+      terms.value = -(at.y * at.p);
+    }
+    return terms;
+  }
+
+  template <class V>
+  FL_INLINE Terms<V> operator()(const Point<V>& at) const {
+    Terms<V> terms;
+    if constexpr (LogLink) {
+      const V mean = exp(at.p);
+      terms = {fnma(at.y, at.p, mean), mean - at.y, mean};
+    } else {
+      // Where y is 0 any mean gives the same y·log μ and derivatives, and 1 is a safe one.
+      const V mean = select(at.y == 0.0, V(1.0), at.p);
+      terms = {fnma(at.y, log(mean), at.p), (mean - at.y) / mean, at.y / mean / mean};
+    }
+    if constexpr (Full) terms.value = terms.value + log_factorial(at.y);
+    return terms;
+  }
+};
+
+// With a = 1 − power, b = 2 − power, x = y/μ and L = log x, the deviance is 2μᵇ·F, where
+//   F = (x·E(a) − (x − 1))/b = (E(b) − (x − 1))/a,   E(k) = expm1(kL)/k.
+// The first form passes smoothly through power 1 and the second through power 2. Both cancel for a
+// small L, where the series F = Σ (1 + b + … + bᵏ⁻²)·Lᵏ/k! takes over.
+template <bool LogLink>
+struct Tweedie : Traits {
+  static constexpr int cost = 12;
+  // Rounding exp p to float32 would cost the digits of a good fit.
+  static constexpr bool needs_double = LogLink;
+
+  Constant power, a, b, inverse_a, inverse_b;
+  Constant rate, inverse_rate, inverse_other, reach;
+  Constant series32[8], series64[13];
+  Constant lowest_target;  // The largest one outside the domain.
+  bool near_poisson;
+
+  explicit Tweedie(Parameters given)
+      : power(given[0]), a(1 - power.wide), b(2 - power.wide), near_poisson(given[0] < 1.5) {
+    const auto reciprocal = [](const Constant& k) {
+      return Constant(k.wide != 0 ? 1 / k.wide : 0);
+    };
+    inverse_a = reciprocal(a);
+    inverse_b = reciprocal(b);
+    // A rate this small gives E = L to the last digit, without a division by zero.
+    const long double k = near_poisson ? a.wide : b.wide;
+    rate = Constant(k != 0 ? k : 0x1p-64L);
+    if (k == 0) rate.as_float = 0x1p-32F;
+    inverse_rate = reciprocal(rate);
+    inverse_rate.as_float = 1 / rate.as_float;
+    inverse_other = near_poisson ? inverse_b : inverse_a;
+    reach = Constant(std::max({1.0L, std::abs(a.wide), std::abs(b.wide)}));
+    lowest_target = Constant(given[0] <= 0 ? not_a_number : 0);
+    fill_series(series32);
+    fill_series(series64);
+  }
+
+  template <size_t N>
+  void fill_series(Constant (&series)[N]) const {
+    long double sum = 1;
+    long double factorial = 2;
+    for (size_t i = 0; i < N; ++i) {
+      series[N - 1 - i] = Constant(sum / factorial);
+      sum = sum * b.wide + 1;
+      factorial *= static_cast<long double>(i + 3);
+    }
+  }
+
+  template <class V>
+  [[nodiscard]] FL_INLINE auto bad_target(const Point<V>& at) const {
+    return (at.y < lowest_target) | ((at.y == 0.0) & (V(b) <= 0.0));
+  }
+
+  template <class V>
+    requires(!LogLink)
+  FL_INLINE static auto bad_prediction(const Point<V>& at) {
+    return at.p <= 0.0;
+  }
+
+  // So far from a good fit nothing cancels, and the deviance's three terms can stand apart.
+  [[nodiscard]] Limit limit(const Point<Wide>& at) const {
+    constexpr long double far = 1000;
+    const long double y = at.y.number;
+    const long double log_mean = LogLink ? at.p.number : std::log(at.p.number);
+    if (std::isfinite(y) && std::abs(log_mean) * reach.wide < far) return {};
+    if (std::isinf(y) && std::isinf(log_mean)) return {{not_a_number}};
+    const auto term = [&](long double factor, long double exponent) {
+      return factor == 0 || exponent == 0 ? factor : factor * std::exp(exponent * log_mean);
+    };
+    const auto integral = [&](long double factor, long double k) {  // Of factor·tᵏ⁻¹, from y to μ.
+      if (factor == 0) return factor;
+      if (k == 0) return factor * (log_mean - std::log(y));
+      return (term(factor, k) - factor * std::pow(std::max(y, 0.0L), k)) / k;
+    };
+    // Of two infinite terms, the one with the higher power wins where μ is large.
+    const auto difference = [&](long double high, long double low) {
+      if (!std::isinf(high) || !std::isinf(low)) return 2 * (high - low);
+      return log_mean > 0 && std::isfinite(y) ? high : -low;
+    };
+    const long double value = 2 * (integral(1, b.wide) - integral(y, a.wide));
+    const long double k = LogLink ? b.wide : a.wide;
+    return {{std::isnan(value) ? infinity : value, difference(term(1, k), term(y, k - 1)),
+             difference(term(k, LogLink ? k : k - 1), term(y * (k - 1), LogLink ? k - 1 : k - 2))}};
+  }
+
+  template <class V>
+  FL_INLINE Terms<V> operator()(const Point<V>& at) const {
+    const V mean = LogLink ? exp(at.p) : at.p;
+    const V log_mean = LogLink ? at.p : log(at.p);
+    const V inverse = 1.0 / mean;
+    const V ratio = at.y * inverse;
+    const V excess = (at.y - mean) * inverse;
+    const auto positive = at.y > 0.0;
+    const V gap = Logarithm<V>(select(positive, ratio, V(2.0)), excess).value();
+
+    const V growth = expm1_in_range(gap * rate) * inverse_rate;
+    const V closed = fma(near_poisson ? ratio : V(1.0), growth, -excess) * inverse_other;
+    const V series = gap * gap * polynomial(gap, series32, series64);
+    const V shape = select(positive, select(abs(gap) * reach < 0.5, series, closed),
+                           fnma(ratio, V(inverse_a), V(inverse_b)));
+
+    const V exponent = log_mean * b;
+    const V size = exp_in_range(exponent) * 2.0;
+    V value = size * shape;
+    if constexpr (!is_wide<V>) {
+      // An exponential magnifies the rounding of its argument, which costs float32 its fifth digit.
+      constexpr double trusted = is_single<V> ? 16 : 700;
+      value = nan_where((abs(exponent) > trusted) | (abs(gap * rate) > trusted), value);
+    }
+    if constexpr (LogLink) {
+      return {value, -(size * excess), size * fnma(V(a), ratio, V(b))};
+    } else {
+      const V slope = size * inverse;
+      return {value, -(slope * excess), slope * inverse * fma(V(power), ratio, V(a))};
+    }
+  }
+};
+
+}  // namespace fusedloss

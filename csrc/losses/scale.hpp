@@ -1,0 +1,160 @@
+// Losses of a predicted location and scale.
+#pragma once
+
+#include "losses/loss.hpp"
+
+namespace fusedloss {
+
+// The third argument as a scale, whichever link it came through.
+template <bool LogLink, class V>
+struct Scale {
+  // In the wide type: far enough to saturate any float64 result, and near enough never to overflow.
+  static constexpr double saturating_log = 2500;
+
+  V inverse, logarithm;
+
+  FL_INLINE explicit Scale(const V& third) {
+    if constexpr (!LogLink) {
+      inverse = 1.0 / third;
+      logarithm = log(third);
+    } else if constexpr (is_wide<V>) {
+      inverse = exp(-clamp(third, V(saturating_log)));
+      // Finite, so that it loses to a misfit's term as it would in the limit.
+      logarithm = max(third, V(-2.0) * std::numeric_limits<double>::max());
+    } else {
+      inverse = exp(-third);
+      logarithm = third;
+    }
+  }
+
+  // Turns derivatives by the log of the scale into derivatives by the third argument.
+  [[nodiscard]] FL_INLINE Terms<V> linked(Terms<V> terms) const {
+    if constexpr (!LogLink) {
+      terms.hess_third = (terms.hess_third - terms.grad_third) * inverse * inverse;
+      terms.grad_third = terms.grad_third * inverse;
+    }
+    return terms;
+  }
+};
+
+template <bool LogLink>
+struct ScaleTraits : Traits {
+  static constexpr Reads reads = Reads::scale;
+  static constexpr int cost = 4;
+
+  template <class V>
+    requires(!LogLink)
+  FL_INLINE static auto bad_third(const Point<V>& at) {
+    return at.third <= 0.0;
+  }
+};
+
+template <bool LogLink>
+struct Gaussian : ScaleTraits<LogLink> {
+  template <class V>
+  FL_INLINE Terms<V> operator()(const Point<V>& at) const {
+    const Scale<LogLink, V> variance(at.third);
+    const V grad = at.r() * variance.inverse;
+    const V misfit = grad * at.r() * 0.5;
+    return variance.linked({misfit + fma(variance.logarithm, V(0.5), V(log_two_pi / 2)), grad,
+                            variance.inverse, 0.5 - misfit, misfit});
+  }
+};
+
+template <bool LogLink>
+struct Laplace : ScaleTraits<LogLink> {
+  template <class V>
+  FL_INLINE Terms<V> operator()(const Point<V>& at) const {
+    const Scale<LogLink, V> scale(at.third);
+    const V misfit = abs(at.r()) * scale.inverse;
+    return scale.linked({misfit + (scale.logarithm + log_two), sign(at.r()) * scale.inverse, 0.0,
+                         1.0 - misfit, misfit});
+  }
+};
+
+template <bool LogLink>
+struct StudentT : ScaleTraits<LogLink> {
+  static constexpr int cost = 8;
+  Constant df, inverse_df, df_plus_one, ratio, offset;
+
+  explicit StudentT(Parameters given)
+      : df(given[0]),
+        inverse_df(1 / df.wide),
+        df_plus_one(df.wide + 1),
+        ratio(df_plus_one.wide / df.wide),
+        offset(log_normaliser(df.wide)) {}
+
+  // log(Γ(ν/2)·√(νπ)/Γ((ν + 1)/2)). Two large log-gammas would cancel, so a series takes over.
+  static long double log_normaliser(long double nu) {
+    const long double half_log_two_pi = std::log(2 * std::acos(-1.0L)) / 2;
+    if (nu < 200) {
+      return half_log_two_pi +
+             std::log(std::tgamma(nu / 2) / std::tgamma((nu + 1) / 2) * std::sqrt(nu / 2));
+    }
+    const long double z = 1 / (nu * nu);
+    return half_log_two_pi + (1.0L / 4 - z * (1.0L / 24 - z * (1.0L / 20 - z * 17 / 112))) / nu;
+  }
+
+  [[nodiscard]] Limit limit(const Point<Wide>& at) const {
+    const Scale<LogLink, Wide> scale(at.third);
+    if (is_infinite(at.r())) {
+      if (at.third == infinity) return {};
+      return scale.linked({infinity, 0.0, 0.0, -Wide(df), 0.0});
+    }
+    // Past saturation the loss goes on rising in a straight line.
+    const Wide beyond = -at.third - Scale<LogLink, Wide>::saturating_log;
+    if (!LogLink || beyond <= 0.0 || at.r() == 0.0) return {};
+    Terms<Wide> terms = (*this)(Point<Wide>{at.y, at.p, -Scale<LogLink, Wide>::saturating_log});
+    terms.value = terms.value + beyond * df;
+    return terms;
+  }
+
+  template <class V>
+  FL_INLINE Terms<V> operator()(const Point<V>& at) const {
+    const Scale<LogLink, V> scale(at.third);
+    const V z = LogLink ? at.r() * scale.inverse : at.r() / at.third;
+    const V u = z * z * inverse_df;
+    const V damping = 1.0 / (u + 1.0);
+    const V pull = V(ratio) / (u + 1.0) * scale.inverse;
+    const V misfit = u * damping * df_plus_one;
+    const V value = fma(log1p(u), V(df_plus_one) * 0.5, scale.logarithm + offset);
+    return scale.linked({value, z * pull, (1.0 - u) * damping * pull * scale.inverse,
+                         fnma(z, z, V(1.0)) * damping, misfit * damping * 2.0});
+  }
+};
+
+template <bool LogLink>
+struct GaussianCrps : ScaleTraits<LogLink> {
+  static constexpr int cost = 10;
+
+  static Limit limit(const Point<Wide>& at) {
+    if (!LogLink || at.third < Scale<LogLink, Wide>::saturating_log) return {};
+    return {{infinity, is_infinite(at.r()) ? not_a_number : 0.0, 0.0, infinity, infinity}};
+  }
+
+  template <class V>
+  FL_INLINE Terms<V> operator()(const Point<V>& at) const {
+    constexpr double inverse_root_pi = 0.5641895835477563;
+    constexpr double root_half = 0.7071067811865476;
+    // Beyond this many standard deviations the density is lost in any sum, and counts as 0.
+    constexpr double far = is_single<V> ? 10 : 36;
+    const V r = at.r();
+    const V inverse = Scale<LogLink, V>(at.third).inverse;
+    const V std = LogLink ? 1.0 / inverse : at.third;
+    const V z = LogLink ? r * inverse : r / at.third;
+    const V near = clamp(z, V(far));
+    const V bell = select(abs(z) > far, V(0.0), exp_in_range(near * near * -0.5));
+    const V grad = erf(near * root_half, bell);
+    const V twice_density = bell * (2 * root_half * inverse_root_pi);
+    const V slope = twice_density - inverse_root_pi;
+    const V bend = twice_density * near * near;
+    const V value = fma(r, grad, std * slope);
+    if constexpr (LogLink) {
+      return {value, grad, twice_density * inverse, slope * std, (slope + bend) * std};
+    } else {
+      return {value, grad, twice_density * inverse, slope, bend * inverse};
+    }
+  }
+};
+
+}  // namespace fusedloss

@@ -1,0 +1,33 @@
+// The quantities that scores summarise. They have no derivatives.
+#pragma once
+
+#include "losses/loss.hpp"
+
+namespace fusedloss {
+
+struct Residual : Traits {
+  static constexpr bool differentiable = false;
+
+  template <class V>
+  FL_INLINE Terms<V> operator()(const Point<V>& at) const {
+    return {at.r()};
+  }
+};
+
+// A score divides by the size or the spread of the target, so an infinite one gives inf/inf.
+template <bool Magnitude>
+struct Target : Traits {
+  static constexpr bool differentiable = false;
+
+  template <class V>
+  FL_INLINE static auto bad_target(const Point<V>& at) {
+    return abs(at.y) == infinity;
+  }
+
+  template <class V>
+  FL_INLINE Terms<V> operator()(const Point<V>& at) const {
+    return {Magnitude ? abs(at.y) : at.y};
+  }
+};
+
+}  // namespace fusedloss

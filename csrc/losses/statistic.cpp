@@ -1,0 +1,74 @@
+#include "losses/statistic.hpp"
+
+#include <algorithm>
+#include <stdexcept>
+#include <string>
+
+#include "losses/list.hpp"
+
+namespace fusedloss {
+namespace {
+
+template <class Loss>
+Verdict examine(const void* erased, const Point<Wide>& at) {
+  const Loss& loss = *static_cast<const Loss*>(erased);
+  const Terms<Wide> undefined{not_a_number, not_a_number, not_a_number, not_a_number, not_a_number};
+  if constexpr (requires { loss.bad_target(at); }) {
+    if (loss.bad_target(at)) return {undefined, target};
+  }
+  if constexpr (requires { loss.bad_prediction(at); }) {
+    if (loss.bad_prediction(at)) return {undefined, prediction};
+  }
+  if constexpr (requires { loss.bad_third(at); }) {
+    if (loss.bad_third(at)) return {undefined, third};
+  }
+  if (std::isnan(at.y.number) || std::isnan(at.p.number) || std::isnan(at.third.number)) {
+    return {undefined, {}};
+  }
+  if constexpr (requires { loss.limit(at); }) {
+    if (const Limit limit = loss.limit(at)) return {*limit, {}};
+  }
+  return {loss(at), {}};
+}
+
+struct Entry {
+  std::string_view name;
+  void (*set_up)(Statistic&, Parameters);
+
+  template <class Loss>
+  static consteval Entry of(const char* name) {
+    return {name, [](Statistic& statistic, Parameters parameters) {
+              if constexpr (std::is_constructible_v<Loss, Parameters>) {
+                statistic.loss = std::make_shared<Loss>(parameters);
+              } else {
+                statistic.loss = std::make_shared<Loss>();
+              }
+              statistic.examine = examine<Loss>;
+              statistic.reads = Loss::reads;
+              statistic.differentiable = Loss::differentiable;
+              statistic.fits_float = !Loss::needs_double;
+              statistic.cost = Loss::cost;
+            }};
+  }
+};
+
+constexpr auto entries = for_every_loss<Entry>();
+
+// Formulas square and invert their parameters, and the results must stay well inside float32.
+bool is_moderate(double x) { return x == 0 || (std::abs(x) >= 1e-9 && std::abs(x) <= 1e9); }
+
+}  // namespace
+
+Statistic::Statistic(std::string_view name, Parameters parameters, Parameters head_levels,
+                     Reducer how, bool take_root)
+    : reducer(how), root(take_root), levels(head_levels.size()) {
+  const auto* const entry = std::ranges::find(entries, name, &Entry::name);
+  if (entry == entries.end()) throw std::invalid_argument("no kernel " + std::string(name));
+  index = static_cast<size_t>(entry - entries.begin());
+  entry->set_up(*this, parameters);
+  std::ranges::transform(head_levels, levels.begin(), encode_level);
+  fits_float = fits_float && std::ranges::all_of(parameters, is_moderate) &&
+               std::ranges::all_of(levels, is_moderate);
+}
+
+}  // namespace fusedloss

@@ -1,0 +1,137 @@
+// A tile's inputs in one working precision, converted only when something asks for them.
+#pragma once
+
+#include <cmath>
+
+#include "runtime/job.hpp"
+#include "runtime/transfer.hpp"
+
+namespace fusedloss {
+
+template <class T>
+struct alignas(cache_line) Scratch {
+  using Array = T[tile_size + longest_step];
+  Array inputs[input_count], results[result_count];
+  Array kept_weights, presence, levels, slope, bend, mask, spare;
+};
+
+template <class T>
+class Loader {
+ public:
+  Loader(const Data& data, Scratch<T>& room)
+      : scratch(room), kernels(data.isa.tiles<T>()), data_(data) {}
+
+  void move_to(size_t start, size_t size) {
+    start_ = start;
+    size_ = size;
+    std::ranges::fill(loaded_, nullptr);
+    weighed_ = false;
+  }
+
+  const T* load(const Operand& operand, T* room) {
+    if (const T* direct = operand.in_place<T>(start_, size_)) return direct;
+    gather(kernels, operand, start_, size_, room, scratch.spare);
+    return room;
+  }
+
+  // With NaN for masked elements. Null if the call has no such input.
+  const T* input(Input which) {
+    if (loaded_[which] == nullptr && data_.inputs[which]) {
+      T* const room = scratch.inputs[which];
+      loaded_[which] = load(data_.inputs[which], room);
+      if (data_.masks[which]) {
+        kernels.hide(loaded_[which], load(data_.masks[which], scratch.mask), room, size_);
+        loaded_[which] = room;
+      }
+    }
+    return loaded_[which];
+  }
+
+  // With 0 for omitted elements. Null if all are 1.
+  const T* weights() {
+    if (!data_.is_weighted()) return nullptr;
+    const bool omit = data_.nan_policy == NanPolicy::omit;
+    if (!weighed_) {
+      total_weight_ =
+          kernels.weigh(input(weight), omit ? input(target) : nullptr, scratch.kept_weights, size_);
+      weighed_ = true;
+    }
+    return omit ? scratch.kept_weights : input(weight);
+  }
+
+  // NaN if a weight is invalid.
+  double total_weight() {
+    return weights() != nullptr ? total_weight_ : static_cast<double>(size_);
+  }
+
+  Block<T> block(const Statistic& statistic) {
+    Block<T> block{.size = size_};
+    block.inputs[weight] = weights();
+    if (block.inputs[weight] != nullptr && statistic.reducer != Reducer::total) {
+      kernels.presence(block.inputs[weight], scratch.presence, size_);
+      block.inputs[weight] = scratch.presence;
+    }
+    block.inputs[target] = input(target);
+    block.inputs[prediction] = input(prediction);
+    if (statistic.reads == Reads::scale) block.inputs[third] = input(third);
+    if (!statistic.levels.empty()) block.inputs[third] = levels(statistic);
+    if (statistic.reads == Reads::levels_and_neighbours) add_neighbours(statistic, block);
+    return block;
+  }
+
+  Scratch<T>& scratch;
+  const TileKernels<T>& kernels;
+
+ private:
+  const T* levels(const Statistic& statistic) {
+    const size_t heads = statistic.levels.size();
+    if (levels_of_ != &statistic) {
+      ptrdiff_t strides[most_axes] = {};
+      strides[data_.layout.shape.size() - 1] = sizeof(double);
+      levels_.bind(data_.layout, statistic.levels.data(), strides, Dtype::float64);
+      levels_of_ = &statistic;
+      has_level_pattern_ = false;
+    }
+    // With few heads, innermost, every tile's levels are a window on one repeating pattern.
+    if (heads > longest_step || levels_.axes[0].stride == 0) return load(levels_, scratch.levels);
+    if (!has_level_pattern_) {
+      const size_t length = std::min(tile_size + heads - 1, data_.layout.size());
+      gather(kernels, levels_, 0, length, scratch.levels, scratch.spare);
+      has_level_pattern_ = true;
+    }
+    return scratch.levels + start_ % heads;
+  }
+
+  // The heads are innermost, so neighbouring heads are neighbours in the walk.
+  void add_neighbours(const Statistic& statistic, Block<T>& block) {
+    const size_t heads = statistic.levels.size();
+    const size_t first_head = start_ % heads;
+    const auto read_one = [&](size_t index, T* to) {
+      T element[longest_step];
+      gather(kernels, data_.inputs[prediction], index, 1, element, scratch.spare);
+      *to = element[0];
+    };
+    T* const after = scratch.inputs[next];
+    T* const before = scratch.inputs[previous];
+    std::copy_n(block.inputs[prediction] + 1, size_ - 1, after);
+    std::copy_n(block.inputs[prediction], size_ - 1, before + 1);
+    if ((start_ + size_) % heads != 0) read_one(start_ + size_, after + size_ - 1);
+    if (first_head != 0) read_one(start_ - 1, before);
+    constexpr T none = std::numeric_limits<T>::infinity();
+    for (size_t i = heads - 1 - first_head; i < size_; i += heads) after[i] = none;
+    for (size_t i = (heads - first_head) % heads; i < size_; i += heads) before[i] = -none;
+    block.inputs[next] = after;
+    block.inputs[previous] = before;
+  }
+
+  const Data& data_;
+  size_t start_ = 0, size_ = 0;
+  const T* loaded_[weight + 1] = {};
+  bool weighed_ = false;
+  double total_weight_ = 0;
+  const Statistic* levels_of_ = nullptr;
+  Operand levels_;
+  bool has_level_pattern_ = false;
+};
+
+}  // namespace fusedloss

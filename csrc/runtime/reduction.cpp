@@ -1,0 +1,95 @@
+#include "runtime/reduction.hpp"
+
+#include <vector>
+
+namespace fusedloss {
+namespace {
+
+// Leaves float32 room for the derivative that it multiplies.
+bool is_moderate(double factor) { return factor == 0 || (factor > 1e-30 && factor < 1e30); }
+
+// Once the arrays outgrow the cache, an ordinary store reads a line only to overwrite it.
+bool outgrows_cache(const Data& data, const Outputs& outputs) {
+  const auto present = [](const Operand& operand) { return static_cast<bool>(operand); };
+  const auto arrays = static_cast<size_t>(std::ranges::count_if(data.inputs, present) +
+                                          std::ranges::count_if(outputs.results, present));
+  return arrays * data.layout.size() * (data.fits_float ? 4 : 8) > last_level_cache_bytes();
+}
+
+// Each cell's derivative by its sum of weighted values.
+class Slopes {
+ public:
+  // An extra sweep, which reads no more than it must: a mean needs only the total weight.
+  Slopes(const Data& data, const Statistic& statistic) : slope_(data.layout.cells()) {
+    const size_t cells = slope_.size();
+    const Statistic* const list[] = {statistic.root ? &statistic : statistic.divisor.get()};
+    const Job job{data, std::span(list, list[0] != nullptr ? 1 : 0)};
+    std::vector<double> states(job.fields() * cells);
+    try {
+      sweep(job, {states.data(), {}});
+    } catch (const Fault&) {
+      // The loss's own sweep may find an earlier fault.
+      const Statistic* const all[] = {&statistic, statistic.divisor.get()};
+      sweep({data, std::span(all, statistic.divisor ? 2 : 1)}, {});
+      throw;
+    }
+    std::vector<double>& found = statistic.root ? bend_ : divisors_;
+    found.resize(job.statistics.size() * cells);
+    finish_states(data.isa, job.statistics, {states.data(), cells}, {},
+                  statistic.root ? Finish::root_mean : Finish::mean, {found.data(), cells}, cells);
+    for (size_t i = 0; i < cells; ++i) {
+      const double weight = Sum::load({&states[i], cells}).sum().number;
+      const double divisor = found.empty() ? 1 : found[i] * (statistic.root ? 2 : 1 / percent);
+      // An empty cell, and a root at 0, pass no gradient on.
+      const bool flat = weight == 0 || divisor == 0;
+      slope_[i] = flat ? 0 : 1 / weight / divisor;
+      if (statistic.root) bend_[i] = flat ? 0 : 1 / bend_[i];
+    }
+  }
+
+  void divide(double* means) const {
+    for (size_t i = 0; i < divisors_.size(); ++i) {
+      means[i] = divisors_[i] == 0 ? not_a_number : means[i] / divisors_[i] * percent;
+    }
+  }
+
+  void apply_to(const Layout& layout, Outputs& outputs) const {
+    const bool bends = !bend_.empty() && outputs.order == 2;
+    outputs.fits_float = outputs.fits_float && std::ranges::all_of(slope_, is_moderate) &&
+                         std::ranges::all_of(bend_, is_moderate);
+    if (slope_.size() == 1 && !bends && slope_[0] > 0 && slope_[0] < infinity) {
+      outputs.scale = slope_[0];
+      return;
+    }
+    ptrdiff_t strides[most_axes];
+    layout.dense_strides(sizeof(double), layout.reduced_axes, strides);
+    outputs.slope.bind(layout, slope_.data(), strides, Dtype::float64);
+    if (bends) outputs.bend.bind(layout, bend_.data(), strides, Dtype::float64);
+  }
+
+ private:
+  static constexpr double percent = 100;
+  std::vector<double> slope_, bend_, divisors_;
+};
+
+}  // namespace
+
+ScalarDerivatives reduce_loss(const Data& data, const Statistic& statistic, bool mean,
+                              Outputs& outputs, double* cells) {
+  std::optional<Slopes> slopes;
+  if (mean && outputs.order > 0 && data.layout.size() != 0) {
+    if (statistic.root || statistic.divisor || data.is_weighted()) {
+      slopes.emplace(data, statistic).apply_to(data.layout, outputs);
+    } else {
+      outputs.scale = 1 / static_cast<double>(data.layout.rows);
+    }
+  }
+  outputs.stream = outgrows_cache(data, outputs);
+  const Statistic* const list[] = {&statistic};
+  const Finish averaged = statistic.root ? Finish::root_mean : Finish::mean;
+  const auto by_scalar = sweep({data, list, &outputs}, {cells, mean ? averaged : Finish::sum});
+  if (slopes) slopes->divide(cells);
+  return by_scalar;
+}
+
+}  // namespace fusedloss

@@ -1,0 +1,237 @@
+#include "runtime/sweep.hpp"
+
+#include <bit>
+#include <numeric>
+#include <vector>
+
+namespace fusedloss {
+namespace {
+
+constexpr size_t most_tasks = 256;
+
+size_t divide_up(size_t a, size_t b) { return (a + b - 1) / b; }
+
+States field_of(States states, size_t field) {
+  return {states.data + field * states.stride, states.stride};
+}
+
+// How many items of this length fill a tile, in whole kernel steps where that wastes little.
+size_t fitting_a_tile(size_t length) {
+  const size_t most = tile_size / length;
+  const size_t multiple = longest_step / std::gcd(length, longest_step);
+  return most >= multiple ? most - most % multiple : most;
+}
+
+// A unit of work is one of:
+//   several whole slabs, if they are short
+//   a range of rows of a band of one slab's columns, which accumulates tile by tile
+class Sweep {
+ public:
+  Sweep(const Job& job, Sink sink)
+      : job_(job),
+        isa_(job.data.isa),
+        layout_(job.data.layout),
+        sink_(sink),
+        fields_(job.fields()) {
+    const size_t rows = layout_.rows;
+    const size_t columns = layout_.columns;
+    short_slabs_ = layout_.slabs > 1 && rows * columns <= longest_row;
+    if (short_slabs_) {
+      width_ = fitting_a_tile(rows * columns) * columns;
+      units_ = divide_up(layout_.cells(), width_);
+      return;
+    }
+    const auto is_total = [](const Statistic* each) { return each->reducer == Reducer::total; };
+    sums_suffice_ = columns == 1 && std::ranges::all_of(job.statistics, is_total);
+    const size_t band = std::min(columns, tile_size);
+    // A few columns are laid side by side several times over, to fill the vectors.
+    if (!sums_suffice_) {
+      copies_ = std::bit_floor(std::max<size_t>(std::min(longest_step / band, rows / 16), 1));
+    }
+    width_ = band * copies_;
+    bands_ = divide_up(columns, band);
+    rows_per_tile_ = fitting_a_tile(width_) * copies_;
+    // A range must be long enough to pay for the states that it leaves to be merged.
+    const size_t ranges = std::max<size_t>(most_tasks / (layout_.slabs * bands_), 1);
+    const size_t fewest_rows = std::max(smallest_task / band, 64 * copies_);
+    rows_per_range_ =
+        divide_up(std::max(divide_up(rows, ranges), fewest_rows), rows_per_tile_) * rows_per_tile_;
+    ranges_ = divide_up(rows, rows_per_range_);
+    units_ = layout_.slabs * bands_ * ranges_;
+  }
+
+  ScalarDerivatives run() {
+    const size_t tasks = std::min({units_, most_tasks, divide_up(layout_.size(), smallest_task)});
+    const size_t cells = layout_.cells();
+    const size_t partial_stride = ranges_ > 1 ? ranges_ * cells : 0;
+    const auto partial_room = std::make_unique_for_overwrite<double[]>(fields_ * partial_stride);
+    partials_ = {partial_room.get(), partial_stride};
+    const bool scalar_third = job_.outputs != nullptr && job_.outputs->order > 0 &&
+                              job_.data.inputs[third] && !job_.outputs->results[grad_third];
+    std::vector<Sum> derivatives(scalar_third ? 2 * tasks : 0);
+
+    run_tiles(job_, tasks, job_.nanoseconds(), [&](Tile& tile, Tasks& mine) {
+      thread_local std::vector<double> room;
+      room.resize(std::max(room.size(), fields_ * width_));
+      const States states{room.data(), width_};
+      while (const auto task = mine.next()) {
+        for (size_t unit = units_ * *task / tasks; unit < units_ * (*task + 1) / tasks; ++unit) {
+          short_slabs_ ? reduce_slabs(tile, unit, states) : reduce_range(tile, unit, states);
+        }
+        for (size_t k = 0; scalar_third && k < 2; ++k) {
+          derivatives[2 * *task + k] = std::exchange(tile.scalar_derivatives[k], {});
+        }
+      }
+    });
+
+    if (ranges_ > 1) {
+      fold_states(isa_, job_.statistics, partials_, ranges_, cells);
+      emit(partials_, 0, cells);
+    }
+    Sum totals[2];
+    for (size_t i = 0; i < derivatives.size(); ++i) totals[i % 2].merge(derivatives[i]);
+    return {totals[0].sum().number, totals[1].sum().number};
+  }
+
+ private:
+  // Calls use(values, reducer, states) for the weights, if there are any, and for each statistic.
+  template <class Use>
+  void for_each_values(Tile& tile, States states, bool keep, const Use& use) const {
+    size_t next = 0;
+    for_each_state(job_.statistics, [&](Reducer reducer, size_t field) {
+      if (field == 0 && !job_.data.is_weighted()) return;
+      const Values values = field == 0 ? tile.weights() : tile.evaluate(next++, keep);
+      use(values, reducer, field_of(states, field));
+    });
+  }
+
+  void reduce_slabs(Tile& tile, size_t unit, States states) const {
+    const size_t first = unit * width_;
+    const size_t cells = std::min(width_, layout_.cells() - first);
+    if (!tile.move_to(first * layout_.rows, cells * layout_.rows)) return;
+    for_each_values(tile, states, true, [&](const Values& values, Reducer reducer, States into) {
+      values.reduce(isa_, reducer, [&](const auto& kernels, const auto* x, const auto* w) {
+        kernels.of_slabs(x, w, cells / layout_.columns, layout_.rows, layout_.columns, into);
+      });
+    });
+    emit(states, first, cells);
+  }
+
+  void reduce_range(Tile& tile, size_t unit, States states) const {
+    const size_t range = unit % ranges_;
+    const size_t slab = unit / ranges_ / bands_;
+    const size_t first_column = unit / ranges_ % bands_ * tile_size;
+    const size_t columns = std::min(tile_size, layout_.columns - first_column);
+    const size_t first_row = range * rows_per_range_;
+    const size_t end_row = std::min(first_row + rows_per_range_, layout_.rows);
+    const auto start_of = [&](size_t row) {
+      return (slab * layout_.rows + row) * layout_.columns + first_column;
+    };
+    std::fill_n(states.data, fields_ * width_, 0.0);
+
+    const auto plain =
+        sums_suffice_ ? tile.sum_plainly(start_of(first_row), end_row - first_row) : std::nullopt;
+    if (plain) plain->store(field_of(states, fields_of[0]));
+    for (size_t row = first_row; !plain && row < end_row; row += rows_per_tile_) {
+      const size_t size = std::min(rows_per_tile_, end_row - row) * columns;
+      if (tile.move_to(start_of(row), size)) add_tile(tile, size, columns, states);
+    }
+
+    fold_states(isa_, job_.statistics, states, copies_, columns);
+    const size_t first_cell = slab * layout_.columns + first_column;
+    if (ranges_ == 1) {
+      emit(states, first_cell, columns);
+    } else {
+      copy(states, {partials_.data + range * layout_.cells() + first_cell, partials_.stride},
+           columns);
+    }
+  }
+
+  void add_tile(Tile& tile, size_t size, size_t columns, States states) const {
+    const auto add = [&](const Values& values, Reducer reducer, States into) {
+      if (layout_.columns == 1 && reducer == Reducer::total) {
+        Sum total = Sum::load(into);
+        total.add(values.sum);
+        total.store(into);
+        return;
+      }
+      values.reduce(isa_, reducer, [&](const auto& kernels, const auto* x, const auto* w) {
+        kernels.add_columns(x, w, size, columns * copies_, into);
+      });
+    };
+    for_each_values(tile, states, !sums_suffice_, add);
+  }
+
+  void copy(States from, States to, size_t count) const {
+    for (size_t field = 0; field < fields_; ++field) {
+      std::copy_n(field_of(from, field).data, count, field_of(to, field).data);
+    }
+  }
+
+  void emit(States states, size_t first_cell, size_t count) const {
+    if (sink_.data == nullptr) return;
+    const States to{sink_.data + first_cell, layout_.cells()};
+    std::optional<double> common_weight;
+    if (!job_.data.is_weighted()) common_weight = static_cast<double>(layout_.rows);
+    if (sink_.finish) {
+      finish_states(isa_, job_.statistics, states, common_weight, *sink_.finish, to, count);
+      return;
+    }
+    copy(states, to, count);
+    if (common_weight) {
+      std::fill_n(to.data, count, *common_weight);
+      std::fill_n(to.data + to.stride, count, 0.0);
+    }
+  }
+
+  const Job& job_;
+  const Isa& isa_;
+  const Layout& layout_;
+  Sink sink_;
+  size_t fields_;
+  bool short_slabs_ = false, sums_suffice_ = false;
+  size_t units_ = 0, width_ = 1, copies_ = 1, bands_ = 1, ranges_ = 1;
+  size_t rows_per_tile_ = 0, rows_per_range_ = 0;
+  States partials_{};
+};
+
+}  // namespace
+
+ScalarDerivatives sweep(const Job& job, Sink sink) {
+  const Layout& layout = job.data.layout;
+  if (layout.size() != 0) return Sweep(job, sink).run();
+  if (sink.data == nullptr) return {};
+  const size_t rows = sink.finish ? job.statistics.size() : job.fields();
+  const bool means = sink.finish && sink.finish != Finish::sum;
+  std::fill_n(sink.data, rows * layout.cells(), means ? not_a_number : 0);
+  return {};
+}
+
+void merge_states(const Isa& isa, std::span<const Statistic* const> statistics, States into,
+                  States from, size_t count) {
+  for_each_state(statistics, [&](Reducer reducer, size_t field) {
+    isa.states(reducer).merge(field_of(into, field), field_of(from, field), count);
+  });
+}
+
+void fold_states(const Isa& isa, std::span<const Statistic* const> statistics, States states,
+                 size_t copies, size_t count) {
+  while (copies > 1) {
+    const size_t half = copies / 2;
+    copies -= half;
+    merge_states(isa, statistics, states, {states.data + copies * count, states.stride},
+                 half * count);
+  }
+}
+
+void finish_states(const Isa& isa, std::span<const Statistic* const> statistics, States states,
+                   std::optional<double> common_weight, Finish how, States to, size_t count) {
+  size_t next = 0;
+  for_each_state(statistics, [&](Reducer reducer, size_t field) {
+    if (field == 0) return;
+    isa.states(reducer).finish(field_of(states, field), common_weight ? States{} : states,
+                               common_weight.value_or(0), how, field_of(to, next++).data, count);
+  });
+}
+
+}  // namespace fusedloss

@@ -1,0 +1,65 @@
+// Cuts a job into tasks and tiles, and gathers the cells. The cuts depend on the shape alone, so
+// the results have the same bits for any number of threads.
+#pragma once
+
+#include <mutex>
+#include <optional>
+
+#include "runtime/threads.hpp"
+#include "runtime/tile.hpp"
+
+namespace fusedloss {
+
+// Fewer elements than this are one task: smaller ones cost more to hand out than they balance.
+constexpr size_t smallest_task = 4 * tile_size;
+
+// Where the cells go: either their states, or a row of finished numbers for each statistic.
+struct Sink {
+  double* data = nullptr;  // Null if the job only writes outputs.
+  std::optional<Finish> finish;
+};
+
+struct ScalarDerivatives {
+  double grad = 0, hess = 0;
+};
+
+// These throw the first Fault.
+ScalarDerivatives sweep(const Job& job, Sink sink);
+
+struct Groups {
+  Operand codes;
+  Operand columns;  // Each element's place among the kept axes, if there are any.
+  double first = 0;
+  size_t count = 0, columns_each = 1;
+};
+
+// Writes (fields, groups, columns) states, and marks the groups that have any row.
+void sweep_groups(const Job& job, const Groups& groups, double* states, bool* seen);
+
+void merge_states(const Isa& isa, std::span<const Statistic* const> statistics, States into,
+                  States from, size_t count);
+// Merges `copies` adjacent rows of `count` cells into the first.
+void fold_states(const Isa& isa, std::span<const Statistic* const> statistics, States states,
+                 size_t copies, size_t count);
+// Writes a row of `to` for each statistic. Without `common_weight`, the states hold the weights.
+void finish_states(const Isa& isa, std::span<const Statistic* const> statistics, States states,
+                   std::optional<double> common_weight, Finish how, States to, size_t count);
+
+// Runs work(tile, tasks) on each thread, and throws the first Fault of any of them.
+template <class Work>
+void run_tiles(const Job& job, size_t task_count, double nanoseconds, const Work& work) {
+  std::optional<Fault> first;
+  std::mutex guard;
+  const auto on_each_thread = [&](Tasks& tasks) {
+    Tile tile(job);
+    work(tile, tasks);
+    if (job.outputs != nullptr && job.outputs->stream) finish_streaming();
+    if (!tile.fault) return;
+    const std::scoped_lock lock(guard);
+    if (!first || *tile.fault < *first) first = tile.fault;
+  };
+  run_tasks(task_count, nanoseconds, std::ref(on_each_thread));
+  if (first) throw Fault(*first);
+}
+
+}  // namespace fusedloss

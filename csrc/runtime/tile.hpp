@@ -1,0 +1,88 @@
+// Works out one tile at a time, in the narrowest precision that gets it right.
+#pragma once
+
+#include <optional>
+
+#include "runtime/loader.hpp"
+
+namespace fusedloss {
+
+// A tile's values for a reducer. One of the two precisions is set, if the values were kept.
+struct Values {
+  double sum = 0;
+  const float* singles = nullptr;
+  const float* single_weights = nullptr;
+  const double* doubles = nullptr;
+  const double* double_weights = nullptr;
+
+  // Calls use(kernels, values, weights) in the precision that is set.
+  template <class Use>
+  void reduce(const Isa& isa, Reducer reducer, const Use& use) const {
+    const auto which = static_cast<size_t>(reducer);
+    if (singles != nullptr) use(isa.tiles<float>().reducers[which], singles, single_weights);
+    if (doubles != nullptr) use(isa.tiles<double>().reducers[which], doubles, double_weights);
+  }
+};
+
+// The common case with nothing around it: adds up contiguous, unweighted data, tile by tile.
+// False if some element needs a closer look.
+template <class T>
+bool add_plainly(const Isa& isa, const Statistic& statistic, int order, Block<T> block,
+                 Sum& total) {
+  const LossKernel<T> kernel = isa.loss<T>(statistic.index, order);
+  const RangeWatch<T> watch;
+  for (size_t left = block.size;; left -= tile_size) {
+    block.size = std::min(left, tile_size);
+    total.add(kernel(statistic.loss.get(), block));
+    if (left <= tile_size) break;
+    for (const T*& input : block.inputs) input += input != nullptr ? tile_size : 0;
+    for (T*& result : block.results) result += result != nullptr ? tile_size : 0;
+  }
+  return std::isfinite(total.high.number) && !watch.left_range();
+}
+
+// One thread's worker.
+class Tile {
+ public:
+  explicit Tile(const Job& job);
+
+  // False if the tile is to be skipped, because the call is going to fail.
+  bool move_to(size_t start, size_t size);
+  Values weights();
+  // Also writes the job's outputs. `keep` asks for the values themselves, besides their sum.
+  Values evaluate(size_t statistic, bool keep);
+  const double* load(const Operand& operand, size_t slot);
+
+  // The sum of the job's only statistic over any length, if `add_plainly` can give it.
+  std::optional<Sum> sum_plainly(size_t start, size_t size);
+
+  std::optional<Fault> fault;
+  // The derivatives by a scalar third argument, so far.
+  Sum scalar_derivatives[2];
+
+ private:
+  template <class T>
+  std::optional<Sum> sum_plainly_in(size_t start, size_t size);
+  template <class T>
+  Block<T> prepare(Loader<T>& loader, const Statistic& statistic, bool keep, bool all_in_scratch);
+  template <class T>
+  std::optional<Values> attempt(Loader<T>& loader, const Statistic& statistic, bool keep);
+  template <class T>
+  void apply_slopes(Loader<T>& loader, const Block<T>& block);
+  template <class T>
+  Values deliver(Loader<T>& loader, const Block<T>& block, double sum);
+  Values repair(size_t statistic);
+  std::optional<Terms<Wide>> examine(size_t statistic, const Block<double>& block, size_t i);
+  void report(size_t i, Fault::Kind kind, Input argument, size_t statistic = 0);
+  [[nodiscard]] bool fits_float(const Statistic& statistic) const;
+  [[nodiscard]] bool wanted(const Statistic& statistic, Result result) const;
+
+  const Job& job_;
+  const Outputs& outputs_;
+  Loader<float> singles_;
+  Loader<double> doubles_;
+  size_t start_ = 0, size_ = 0;
+  size_t fault_start_ = 0;
+};
+
+}  // namespace fusedloss

@@ -1,0 +1,189 @@
+// The math primitives. On vectors each covers the ordinary range only, and gives NaN outside it,
+// which sends that element to the wide type. The accuracy tests hold the losses built on them to
+// their bounds.
+#pragma once
+
+#include <cmath>
+#include <utility>
+
+#include "simd/coefficients.hpp"
+#include "simd/scalar.hpp"
+
+namespace fusedloss {
+
+constexpr double log_two = 0.6931471805599453;
+constexpr double log_two_pi = 1.8378770664093456;
+
+template <class V>
+constexpr bool is_wide = std::is_same_v<V, Wide>;
+
+template <class V>
+FL_INLINE V sign(const V& x) {
+  return select(x == 0.0, V(0.0), times_sign(V(1.0), x));
+}
+
+template <class V>
+FL_INLINE V clamp(const V& x, const V& bound) {
+  return min(max(x, -bound), bound);
+}
+
+template <class V>
+FL_INLINE V nan_where(const typename V::Mask& where, const V& x) {
+  return select(where, V(not_a_number), x);
+}
+
+template <class V, class Coefficient, size_t... I>
+FL_INLINE V horner(const V& x, const Coefficient* terms, std::index_sequence<I...> /*rest*/) {
+  V sum = terms[0];
+  ((sum = fma(sum, x, V(terms[I + 1]))), ...);
+  return sum;
+}
+
+template <class V, class Coefficient, size_t N>
+FL_INLINE V polynomial(const V& x, const Coefficient (&terms)[N]) {
+  return horner(x, terms, std::make_index_sequence<N - 1>{});
+}
+
+template <class V, class Coefficient, size_t M, size_t N>
+FL_INLINE V polynomial(const V& x, const Coefficient (&single)[M], const Coefficient (&other)[N]) {
+  if constexpr (is_single<V>) {
+    return polynomial(x, single);
+  } else {
+    return polynomial(x, other);
+  }
+}
+
+// The largest |x| whose exponential, and its reciprocal, are normal numbers.
+template <class V>
+constexpr double exp_range = is_single<V> ? 87 : 708;
+
+// exp x = power·(1 + rest)
+template <class V>
+struct Exponential {
+  V power, rest;
+
+  FL_INLINE explicit Exponential(const V& x) {
+    // Adding this rounds to a whole number and leaves the biased exponent in the lowest bits.
+    constexpr double shift = is_single<V> ? 0x1.8p23 + 127 : 0x1.8p52 + 1023;
+    // The high part of log 2 is short enough for its product with n to be exact.
+    constexpr double high = is_single<V> ? 0x1.62e4p-1 : 0x1.62e42feep-1;
+    constexpr double low = is_single<V> ? 1.4286068203094172e-6 : 1.9082149292705877e-10;
+    const V shifted = fma(x, V(1 / log_two), V(shift));
+    const V n = shifted - shift;
+    const V r = fnma(n, V(low), fnma(n, V(high), x));
+    power = as_exponent(shifted);
+    rest = fma(r * r, polynomial(r, coefficients::exp_tail32, coefficients::exp_tail64), r);
+  }
+};
+
+// The caller keeps |x| within exp_range.
+template <class V>
+FL_INLINE V exp_in_range(const V& x) {
+  if constexpr (is_wide<V>) {
+    return std::exp(x.number);
+  } else {
+    const Exponential<V> e(x);
+    return fma(e.power, e.rest, e.power);
+  }
+}
+
+template <class V>
+FL_INLINE V expm1_in_range(const V& x) {
+  if constexpr (is_wide<V>) {
+    return std::expm1(x.number);
+  } else {
+    const Exponential<V> e(x);
+    return fma(e.power, e.rest, e.power - 1.0);
+  }
+}
+
+template <class V>
+FL_INLINE V exp(const V& x) {
+  if constexpr (is_wide<V>) {
+    return exp_in_range(x);
+  } else {
+    return nan_where(abs(x) > exp_range<V>, exp_in_range(x));
+  }
+}
+
+inline void split(const Wide& x, Wide& mantissa, Wide& exponent) {
+  const bool special = x.number == 0 || !std::isfinite(x.number);
+  exponent = std::logb(x.number * std::sqrt(2.0L));
+  mantissa = special ? 1 : std::scalbn(x.number, -static_cast<int>(exponent.number));
+}
+
+// log x = exponent·log 2 + near + tail, where 1 + near is the mantissa of a positive x.
+template <class V>
+struct Logarithm {
+  V exponent, near, tail;
+
+  FL_INLINE explicit Logarithm(const V& x) {
+    split(x, near, exponent);
+    near = near - 1.0;
+    expand();
+  }
+
+  // For a caller that knows x − 1 better than it knows x.
+  FL_INLINE Logarithm(const V& x, const V& x_minus_one) {
+    split(x, near, exponent);
+    near = select(exponent == 0.0, x_minus_one, near - 1.0);
+    expand();
+  }
+
+  [[nodiscard]] FL_INLINE V value() const { return fma(exponent, V(log_two), near + tail); }
+
+ private:
+  FL_INLINE void expand() {
+    if constexpr (is_single<V>) {
+      tail = near * near * polynomial(near, coefficients::log_tail32);
+    } else {
+      // log(1 + f) = 2 atanh s, and 2s = f − s·f.
+      const V s = near / (near + 2.0);
+      const V z = s * s;
+      tail = s * fma(z, polynomial(z, coefficients::atanh_tail64), -near);
+    }
+  }
+};
+
+template <class V>
+FL_INLINE V log(const V& x) {
+  return Logarithm<V>(x).value();
+}
+
+template <class V>
+FL_INLINE V log1p(const V& x) {
+  return Logarithm<V>(x + 1.0, x).value();
+}
+
+// erf x, for a caller that already has exp(−x²).
+template <class V>
+FL_INLINE V erf(const V& x, const V& bell) {
+  using namespace coefficients;
+  const V size = min(abs(x), V(6.0));
+  const V core = size * polynomial(size * size, erf_core32, erf_core64);
+  const V scaled = polynomial((size - 2.0) / (size + 2.0), erfc_scaled32, erfc_scaled64);
+  return times_sign(select(size < 1.0, core, fnma(bell, scaled, V(1.0))), x);
+}
+
+// log Γ(y + 1) for y ≥ 0, accurate relative to y near 0.
+template <class V>
+FL_INLINE V log_factorial(const V& y) {
+  using namespace coefficients;
+  constexpr int stirling_from = 8;
+  // Below that, Γ(y + 1) = y(y − 1)…(f + 1)·Γ(f + 1) for the fraction f.
+  V fraction = min(y, V(stirling_from));
+  V product = 1.0;
+  for (int i = 1; i < stirling_from; ++i) {
+    product = product * max(fraction, V(1.0));
+    fraction = select(fraction >= 1.0, fraction - 1.0, fraction);
+  }
+  const auto small = y < stirling_from;
+  const V logarithm = log(select(small, product, y));
+  const V core = polynomial(fraction - 0.5, log_factorial_core32, log_factorial_core64);
+  const V inverse = 1.0 / max(y, V(stirling_from));
+  const V tail = polynomial(inverse * inverse, stirling_tail32, stirling_tail64);
+  const V stirling = fma(y, logarithm - 1.0, fma(inverse, tail, (logarithm + log_two_pi) * 0.5));
+  return select(small, fma(fraction * (fraction - 1.0), core, logarithm), stirling);
+}
+
+}  // namespace fusedloss
