@@ -1,0 +1,32 @@
+"""Checks the keywords that the calls share, and numbers them as the extension does."""
+
+import operator
+from typing import Literal, TypeAlias
+
+from numpy.lib.array_utils import normalize_axis_tuple
+
+Reduction: TypeAlias = Literal["mean", "sum", "none"]
+NanPolicy: TypeAlias = Literal["raise", "omit", "propagate"]
+Axis: TypeAlias = int | tuple[int, ...] | None
+
+REDUCTIONS = ("mean", "sum", "none")
+NAN_POLICIES = ("raise", "omit", "propagate")
+ALL_AXES = 2**64 - 1
+
+
+def choice(name: str, given: object, known: tuple[str, ...]) -> int:
+    """The position of `given` among the known values."""
+    if isinstance(given, str) and given in known:
+        return known.index(given)
+    raise ValueError(f"{name} must be one of {', '.join(map(repr, known))}, not {given!r}")
+
+
+def reduced_axes(axis: Axis, ndim: int) -> int:
+    """A bit for each axis to reduce, or `ALL_AXES`."""
+    if axis is None:
+        return ALL_AXES
+    axes = axis if isinstance(axis, tuple | list) else (axis,)
+    if any(isinstance(each, bool) or not hasattr(each, "__index__") for each in axes):
+        raise TypeError(f"axis must be an integer, a tuple of integers or None, not {axis!r}")
+    axes = normalize_axis_tuple(tuple(map(operator.index, axes)), ndim, "axis")
+    return ALL_AXES if len(axes) == ndim else sum(1 << each for each in axes)

@@ -1,0 +1,1 @@
+"""The catalogue. Each class names its kernel, which holds the formula."""

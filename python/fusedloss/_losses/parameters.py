@@ -1,0 +1,39 @@
+"""Checks a loss's parameters, and stores them as plain Python values."""
+
+import math
+from collections.abc import Callable
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from fusedloss._keywords import choice
+from fusedloss._loss import Loss
+
+Link: TypeAlias = Literal["identity", "log"]
+
+
+def as_number(name: str, given: Any, rule: str, holds: Callable[[float], bool]) -> float:
+    array = np.asarray(given)
+    if array.ndim or array.dtype.kind not in "fiu" or not holds(float(array)):
+        raise ValueError(f"{name} must be {rule}, not {given!r}")
+    return float(array)
+
+
+def set_number(loss: Loss, name: str, rule: str, holds: Callable[[float], bool]) -> None:
+    object.__setattr__(loss, name, as_number(name, getattr(loss, name), rule, holds))
+
+
+def set_positive(loss: Loss, name: str) -> None:
+    set_number(loss, name, "a finite number > 0", lambda x: 0 < x < math.inf)
+
+
+def set_non_negative(loss: Loss, name: str) -> None:
+    set_number(loss, name, "a finite number ≥ 0", lambda x: 0 <= x < math.inf)
+
+
+class Linked(Loss):
+    """A loss with a `link` parameter."""
+
+    def _check_parameters(self) -> None:
+        links = ("identity", "log")
+        object.__setattr__(self, "link", links[choice("link", self._parameters()["link"], links)])

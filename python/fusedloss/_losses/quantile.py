@@ -1,0 +1,63 @@
+"""Losses with a level: a prediction that is too low weighs tau, and one too high 1 − tau."""
+
+import itertools
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from fusedloss._loss import Loss
+from fusedloss._losses.parameters import as_number, set_non_negative
+from fusedloss._statistic import Statistic
+
+
+class _Levelled(Loss):
+    tau: float | Sequence[float] = 0.5
+    _kernel: ClassVar[str]
+
+    def _check_parameters(self) -> None:
+        given = np.asarray(self.tau, dtype=object)
+        if given.ndim > 1 or given.size == 0:
+            raise ValueError(f"tau must be a level or a sequence of levels, not {self.tau!r}")
+        rule = "a number strictly between 0 and 1"
+        levels = tuple(as_number("tau", each, rule, lambda x: 0 < x < 1) for each in given.flat)
+        object.__setattr__(self, "tau", levels if given.ndim else levels[0])
+
+    @property
+    def _levels(self) -> tuple[float, ...]:
+        return tuple(self.tau) if isinstance(self.tau, Sequence) else (self.tau,)
+
+    def _statistics(self) -> tuple[Statistic, ...]:
+        # A last axis of length 1 is ignored, so a single head needs no special care.
+        if len(self._levels) == 1:
+            return (Statistic(self._kernel, self._levels),)
+        return (Statistic(f"{self._kernel}_heads", levels=self._levels),)
+
+
+class Pinball(_Levelled):
+    """max(−tau·r, (1 − tau)·r). It estimates the quantile at level `tau`.
+
+    With a sequence of levels, `y_pred` has a last axis with one head for each. Head j then also
+    pays crossing_penalty·max(p[j] − p[j + 1], 0).
+    """
+
+    crossing_penalty: float = 0.0
+    _kernel: ClassVar[str] = "pinball"
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        set_non_negative(self, "crossing_penalty")
+        rising = all(low < high for low, high in itertools.pairwise(self._levels))
+        if self.crossing_penalty and not (rising and isinstance(self.tau, Sequence)):
+            raise ValueError(f"crossing_penalty needs a sequence of rising levels, not {self.tau}")
+
+    def _statistics(self) -> tuple[Statistic, ...]:
+        if self.crossing_penalty and len(self._levels) > 1:
+            return (Statistic("pinball_ordered_heads", (self.crossing_penalty,), self._levels),)
+        return super()._statistics()
+
+
+class Expectile(_Levelled):
+    """tau·r² where r < 0, else (1 − tau)·r². It takes a sequence of levels as `Pinball` does."""
+
+    _kernel: ClassVar[str] = "expectile"

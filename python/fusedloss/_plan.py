@@ -1,0 +1,136 @@
+"""Several losses from one sweep: the statistics they share, and their values from those.
+
+Single calls, `evaluate` and the accumulator all go through a plan.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fusedloss import _core
+from fusedloss._call import Call
+from fusedloss._keywords import ALL_AXES, NAN_POLICIES, Axis, NanPolicy, choice, reduced_axes
+from fusedloss._statistic import compiled
+
+if TYPE_CHECKING:
+    from fusedloss._loss import Loss
+
+Floats = NDArray[np.float64]
+
+_NOTHING = "the input is empty, or every element has weight 0 or is omitted"
+
+
+class Plan:
+    """Named losses that read their arrays alike.
+
+    A *state* array has a cell's fields on its first axis, and the cells on the others. The fields
+    are the total weight, in two, and then each of `statistics` in turn. Zeros are empty cells.
+    """
+
+    def __init__(self, losses: Mapping[str, "Loss"]) -> None:
+        self.losses = dict(losses)
+        needed = {name: loss._statistics() for name, loss in self.losses.items()}
+        self.statistics = list(dict.fromkeys(each for own in needed.values() for each in own))
+        self.kernels = [compiled(statistic) for statistic in self.statistics]
+        self._rows = {name: list(map(self.statistics.index, own)) for name, own in needed.items()}
+        self.by_column = any(loss._by_column for loss in self.losses.values())
+
+        self._agreed("the prediction", lambda loss: loss._prediction_form)
+        self._agreed("the third array", lambda loss: loss._third_form)
+        self._agreed("y_pred", lambda loss: f"{loss._heads} heads" if loss._heads else "one head")
+        self._heads = next(iter(self.losses.values()))._heads
+        self._third = next((loss._third for loss in self.losses.values() if loss._third), None)
+
+    def call(self, y_true: Any, y_pred: Any, third: Any, sample_weight: Any) -> Call:
+        return Call(y_true, y_pred, third, sample_weight, heads=self._heads, third_name=self._third)
+
+    def error(self, call: Call, fault: _core.Fault) -> ValueError:
+        """Words a fault for the first loss that needs the kernel that found it."""
+        name = next(name for name, rows in self._rows.items() if fault.args[3] in rows)
+        loss = self.losses[name]
+        return call.error(fault, type(loss).__name__, loss._needs())
+
+    def evaluate(self, call: Call, axis: Axis, nan_policy: NanPolicy) -> dict[str, Any]:
+        """Each loss's value."""
+        if reduced_axes(axis, len(call.shape)) != ALL_AXES:
+            return self._values(self._sweep(call, axis, nan_policy, finished=True))
+        columns = self.by_column and len(call.shape) > 1
+        return self.results(self.states(call, 0 if columns else None, nan_policy), 0, nan_policy)
+
+    def states(self, call: Call, axis: Axis, nan_policy: NanPolicy) -> Floats:
+        """The states of the cells that `axis` keeps."""
+        return np.ascontiguousarray(self._sweep(call, axis, nan_policy, finished=False))
+
+    def merged(self, *states: Floats) -> Floats:
+        """The states of the same cells over all their elements together."""
+        return _core.fold(self.kernels, np.ascontiguousarray(np.stack(states, axis=1)))
+
+    def results(self, states: Floats, kept: int, nan_policy: NanPolicy) -> dict[str, Any]:
+        """Each loss's value over the first `kept` axes of the cells, pooling any other axes.
+
+        With no axis kept the values are floats, and a mean of nothing is an error.
+        """
+        states = np.ascontiguousarray(states)
+        statistics = _core.finish(self.kernels, states)
+        values = self._values(statistics)
+        if states.ndim > 1 + kept:
+            values = self._pooled(states, kept, values)
+        if kept:
+            return values
+        numbers = {name: float(value) for name, value in values.items()}
+        for name, number in numbers.items():
+            if math.isnan(number):
+                own = statistics[self._rows[name]]
+                empty = self.losses[name]._zero_denominator(*own) if states[0].any() else _NOTHING
+                refuse_nan(type(self.losses[name]).__name__, nan_policy, empty)
+        return numbers
+
+    def _sweep(self, call: Call, axis: Axis, nan_policy: NanPolicy, *, finished: bool) -> Floats:
+        axes = reduced_axes(axis, len(call.shape))
+        policy = choice("nan_policy", nan_policy, NAN_POLICIES)
+        try:
+            return _core.summarise(self.kernels, call.arrays, axes, policy, finished)
+        except _core.Fault as fault:
+            raise self.error(call, fault) from None
+
+    def _values(self, statistics: Floats) -> dict[str, Any]:
+        values: dict[str, Any] = {}
+        handed_out: set[int] = set()
+        for name, rows in self._rows.items():
+            # Two names for one loss must not share an array.
+            own = (statistics[row].copy() if row in handed_out else statistics[row] for row in rows)
+            values[name] = self.losses[name]._combine(*own)
+            handed_out.update(rows)
+        return values
+
+    def _pooled(self, states: Floats, kept: int, by_column: dict[str, Any]) -> dict[str, Any]:
+        front, columns = states.shape[1 : 1 + kept], math.prod(states.shape[1 + kept :])
+        if columns == 0:
+            return {name: np.full(front, np.nan) for name in self.losses}
+        columns_first = np.moveaxis(states.reshape(len(states), *front, columns), -1, 1)
+        folded = _core.fold(self.kernels, np.ascontiguousarray(columns_first))
+        values = self._values(_core.finish(self.kernels, folded))
+        for name, loss in self.losses.items():
+            if loss._by_column:
+                values[name] = by_column[name].reshape(*front, columns).mean(axis=-1)
+        return values
+
+    def _agreed(self, what: str, reading_of: Callable[["Loss"], str | None]) -> None:
+        readers = {reading_of(loss): name for name, loss in self.losses.items() if reading_of(loss)}
+        if len(readers) > 1:
+            first, second, *_ = (
+                f"{name!r}, {self.losses[name]!r}, reads {what} as {reading}"
+                for reading, name in readers.items()
+            )
+            raise ValueError(f"{first}, but {second}: evaluate them in separate calls")
+
+
+def refuse_nan(loss: str, nan_policy: NanPolicy, why_empty: str | None = None) -> None:
+    """Raise the cause of a fully reduced NaN, unless it may be a missing value let through."""
+    if why_empty:
+        raise ValueError(f"{loss} is a mean of nothing here: {why_empty}")
+    if nan_policy != "propagate":
+        raise ValueError(f"{loss} has no limit here: infinite terms cancel each other")

@@ -1,0 +1,30 @@
+"""Names a kernel, and says how its elements combine."""
+
+import functools
+from typing import Literal, NamedTuple
+
+from fusedloss import _core
+
+_REDUCERS = ("total", "largest", "spread")
+
+
+class Statistic(NamedTuple):
+    """Losses that need the same sum have equal statistics, and so share it."""
+
+    kernel: str
+    parameters: tuple[float, ...] = ()
+    levels: tuple[float, ...] = ()
+    reducer: Literal["total", "largest", "spread"] = "total"
+
+
+@functools.lru_cache(maxsize=256)
+def compiled(
+    statistic: Statistic, root: bool = False, divisor: Statistic | None = None
+) -> "_core._Kernel":
+    """The extension's handle.
+
+    A single call gives the mean, its `root`, or the mean as a percentage of the `divisor`'s.
+    """
+    kernel, parameters, levels, reducer = statistic
+    below = None if divisor is None else compiled(divisor)
+    return _core.statistic(kernel, parameters, levels, _REDUCERS.index(reducer), root, below)
