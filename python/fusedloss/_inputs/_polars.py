@@ -1,0 +1,61 @@
+"""Reads Polars columns and frames."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fusedloss._inputs._arrays import Input, Masked, all_missing, as_columns, not_real, ragged
+
+Reader = Callable[[str, Any], Input]
+
+
+def from_polars(name: str, given: Any, read: Reader) -> Input:
+    """Nulls are missing. `read` converts the parts of a frame."""
+    pl = sys.modules["polars"]
+    if isinstance(given, pl.Series):
+        return _from_series(name, given, read, pl)
+    if isinstance(given, pl.DataFrame):
+        columns = given.get_columns()
+        kinds = set(given.dtypes)
+        if len(kinds) == 1 and kinds.pop().is_float() and not any(c.null_count() for c in columns):
+            return np.asarray(given.to_numpy())  # A view, if the columns lie end to end.
+        return as_columns(name, [read(f"{name}[{c.name!r}]", c) for c in columns], given.height)
+    if isinstance(given, pl.LazyFrame):
+        raise TypeError(f"{name} is a lazy Polars frame: call .collect() first")
+    raise TypeError(f"{name} must be a Polars Series or DataFrame, not {type(given).__name__}")
+
+
+def _from_series(name: str, series: Any, read: Reader, pl: Any) -> Input:
+    kind = series.dtype
+    if kind.is_float() or kind == pl.Boolean:
+        return _from_numbers(series)
+    if kind.is_integer():
+        return _from_numbers(series.cast(pl.Float64) if str(kind).endswith("128") else series)
+    if kind.is_decimal():
+        # The direct cast is not correctly rounded.
+        return _from_numbers(series.cast(pl.String).cast(pl.Float64))
+    if kind == pl.Null:
+        return all_missing((len(series),))
+    if kind == pl.Object:
+        return Masked(series.to_numpy(), series.is_null().to_numpy())
+    if kind == pl.List:
+        widths = series.list.len().drop_nulls().unique(maintain_order=True).to_list() or [1]
+        if len(widths) > 1:
+            raise ragged(name, (widths[0],), (widths[1],))
+        return read(name, series.list.to_array(widths[0]))
+    if kind == pl.Array:
+        if series.null_count() or not len(series) * kind.size:
+            columns = [read(name, series.arr.get(i)) for i in range(kind.size)]
+            return as_columns(name, columns, len(series))
+        items = read(name, series.reshape((-1,)))
+        return items.reshape((len(series), *kind.shape))
+    raise not_real(name, f"Polars' {kind}")
+
+
+def _from_numbers(series: Any) -> Input:
+    if not series.null_count():
+        return np.asarray(series.to_numpy())
+    # Left to itself, Polars would change the dtype to make room for NaN.
+    return Masked(series.fill_null(strategy="zero").to_numpy(), series.is_null().to_numpy())

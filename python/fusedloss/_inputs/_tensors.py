@@ -1,0 +1,53 @@
+"""Reads CPU tensors of PyTorch and JAX."""
+
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fusedloss._inputs._arrays import BFLOAT16, not_real
+
+
+def from_torch(name: str, tensor: Any) -> NDArray[Any]:
+    """The tensor's own memory, as if detached."""
+    torch = sys.modules["torch"]
+    if not isinstance(tensor, torch.Tensor):
+        return np.asarray(tensor)
+    if not tensor.is_cpu:
+        cure = "it holds no data" if tensor.is_meta else f"pass {name}.cpu()"
+        raise TypeError(f"{name} is on the {tensor.device} device, not the CPU: {cure}")
+    if tensor.is_nested:
+        raise TypeError(f"{name} is a nested tensor: pad it, and give the padding a weight of 0")
+    if tensor.layout is not torch.strided:
+        raise TypeError(f"{name} is not dense but {tensor.layout}: pass {name}.to_dense()")
+    if tensor.is_quantized:
+        raise TypeError(f"{name} is quantized: pass {name}.dequantize()")
+    dtype = tensor.dtype
+    if dtype.is_complex:
+        raise not_real(name, f"complex numbers ({dtype})")
+    try:
+        if dtype is torch.bfloat16:
+            bits = tensor.detach().resolve_neg().view(torch.int16)
+            return np.asarray(bits.numpy()).view(BFLOAT16)
+        if dtype.is_floating_point and dtype.itemsize == 1:
+            tensor = tensor.detach().float()
+        return np.asarray(tensor.numpy(force=True))
+    except (RuntimeError, TypeError) as error:
+        raise TypeError(f"{name} is a tensor that PyTorch can't show to NumPy: {error}") from error
+
+
+def from_jax(name: str, array: Any) -> NDArray[Any]:
+    """The array's own memory, once it has been computed."""
+    jax = sys.modules["jax"]
+    if isinstance(array, jax.core.Tracer):
+        raise TypeError(
+            f"{name} is being traced by JAX and has no values yet: "
+            "call the loss outside jit, grad and vmap, or through jax.pure_callback"
+        )
+    for device in array.devices() if isinstance(array, jax.Array) else ():
+        if device.platform != "cpu":
+            raise TypeError(
+                f"{name} is on the {device} device, not the CPU: pass jax.device_get({name})"
+            )
+    return np.asarray(array)
