@@ -125,7 +125,7 @@ struct Tweedie : Traits {
     const auto integral = [&](long double factor, long double k) {  // Of factor·tᵏ⁻¹, from y to μ.
       if (factor == 0) return factor;
       if (k == 0) return factor * (log_mean - std::log(y));
-      return (term(factor, k) - factor * std::pow(std::max(y, 0.0L), k)) / k;
+      return (term(factor, k) - factor * std::pow(power.wide == 0 ? y : std::max(y, 0.0L), k)) / k;
     };
     // Of two infinite terms, the one with the higher power wins where μ is large.
     const auto difference = [&](long double high, long double low) {
@@ -157,6 +157,8 @@ struct Tweedie : Traits {
     const V exponent = log_mean * b;
     const V size = exp_in_range(exponent) * 2.0;
     V value = size * shape;
+    // Only at power 0 does a negative target keep its own term, y².
+    if (LogLink && power.as_double == 0) value = fma(min(at.y, V(0.0)), at.y, value);
     if constexpr (!is_wide<V>) {
       // An exponential magnifies the rounding of its argument, which costs float32 its fifth digit.
       constexpr double trusted = is_single<V> ? 16 : 700;

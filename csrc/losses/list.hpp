@@ -48,6 +48,7 @@ consteval auto for_every_loss() {
       Entry::template of<GaussianCrps<false>>("gaussian_crps_identity"),
       Entry::template of<GaussianCrps<true>>("gaussian_crps_log"),
       Entry::template of<Residual>("residual"),
+      Entry::template of<Unbounded>("unbounded"),
       Entry::template of<Target<false>>("target"),
       Entry::template of<Target<true>>("absolute_target"),
   };

@@ -11,20 +11,28 @@ struct Scale {
   // In the wide type: far enough to saturate any float64 result, and near enough never to overflow.
   static constexpr double saturating_log = 2500;
 
-  V inverse, logarithm;
+  V given, inverse, logarithm;
 
-  FL_INLINE explicit Scale(const V& third) {
+  FL_INLINE explicit Scale(const V& third) : given(third) {
     if constexpr (!LogLink) {
       inverse = 1.0 / third;
       logarithm = log(third);
     } else if constexpr (is_wide<V>) {
       inverse = exp(-clamp(third, V(saturating_log)));
       // Finite, so that it loses to a misfit's term as it would in the limit.
-      logarithm = max(third, V(-2.0) * std::numeric_limits<double>::max());
+      logarithm = max(third, V(-8.0) * std::numeric_limits<double>::max());
     } else {
       inverse = exp(-third);
       logarithm = third;
     }
+  }
+
+  // 1 − a·b/scale. Where the scale is given as it is, subtracting first avoids cancellation.
+  [[nodiscard]] FL_INLINE V one_minus(const V& a, const V& b) const {
+    if constexpr (is_wide<V>) {
+      if (is_infinite(given)) return fnma(a * inverse, b, V(1.0));
+    }
+    return LogLink ? fnma(a * inverse, b, V(1.0)) : fnma(a, b, given) * inverse;
   }
 
   // Turns derivatives by the log of the scale into derivatives by the third argument.
@@ -57,7 +65,7 @@ struct Gaussian : ScaleTraits<LogLink> {
     const V grad = at.r() * variance.inverse;
     const V misfit = grad * at.r() * 0.5;
     return variance.linked({misfit + fma(variance.logarithm, V(0.5), V(log_two_pi / 2)), grad,
-                            variance.inverse, 0.5 - misfit, misfit});
+                            variance.inverse, variance.one_minus(at.r(), at.r()) * 0.5, misfit});
   }
 };
 
@@ -68,7 +76,7 @@ struct Laplace : ScaleTraits<LogLink> {
     const Scale<LogLink, V> scale(at.third);
     const V misfit = abs(at.r()) * scale.inverse;
     return scale.linked({misfit + (scale.logarithm + log_two), sign(at.r()) * scale.inverse, 0.0,
-                         1.0 - misfit, misfit});
+                         scale.one_minus(abs(at.r()), 1.0), misfit});
   }
 };
 
@@ -119,7 +127,8 @@ struct StudentT : ScaleTraits<LogLink> {
     const V misfit = u * damping * df_plus_one;
     const V value = fma(log1p(u), V(df_plus_one) * 0.5, scale.logarithm + offset);
     return scale.linked({value, z * pull, (1.0 - u) * damping * pull * scale.inverse,
-                         fnma(z, z, V(1.0)) * damping, misfit * damping * 2.0});
+                         scale.one_minus(abs(at.r()), 1.0) * ((abs(z) + 1.0) * damping),
+                         misfit * damping * 2.0});
   }
 };
 

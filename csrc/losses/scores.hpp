@@ -30,4 +30,15 @@ struct Target : Traits {
   }
 };
 
+// Marks the elements that make the root of a mean square infinite.
+struct Unbounded : Traits {
+  static constexpr bool differentiable = false;
+  static constexpr bool needs_double = true;
+
+  template <class V>
+  FL_INLINE Terms<V> operator()(const Point<V>& at) const {
+    return {select(abs(at.r()) >= 0x1p512, V(1.0), 0.0)};
+  }
+};
+
 }  // namespace fusedloss

@@ -48,6 +48,8 @@ struct Outputs {
   // Derivatives are multiplied by `scale`, or by each cell's `slope`; see TileKernels::chain.
   double scale = 1;
   Operand slope, bend;
+  // In a cell whose root is infinite, the factor on each infinite element's own root.
+  Operand unbounded_slope;
   bool fits_float = true;
   bool stream = false;
 };

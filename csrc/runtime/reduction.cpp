@@ -37,6 +37,7 @@ class Slopes {
     found.resize(job.statistics.size() * cells);
     finish_states(data.isa, job.statistics, {states.data(), cells}, {},
                   statistic.root ? Finish::root_mean : Finish::mean, {found.data(), cells}, cells);
+    bool unbounded = false;
     for (size_t i = 0; i < cells; ++i) {
       const double weight = Sum::load({&states[i], cells}).sum().number;
       const double divisor = found.empty() ? 1 : found[i] * (statistic.root ? 2 : 1 / percent);
@@ -44,7 +45,9 @@ class Slopes {
       const bool flat = weight == 0 || divisor == 0;
       slope_[i] = flat ? 0 : 1 / weight / divisor;
       if (statistic.root) bend_[i] = flat ? 0 : 1 / bend_[i];
+      unbounded = unbounded || (statistic.root && divisor == infinity);
     }
+    if (unbounded) find_unbounded_slopes(data);
   }
 
   void divide(double* means) const {
@@ -64,12 +67,29 @@ class Slopes {
     ptrdiff_t strides[most_axes];
     layout.dense_strides(sizeof(double), layout.reduced_axes, strides);
     outputs.slope.bind(layout, slope_.data(), strides, Dtype::float64);
+    if (!unbounded_slope_.empty()) {
+      outputs.unbounded_slope.bind(layout, unbounded_slope_.data(), strides, Dtype::float64);
+    }
     if (bends) outputs.bend.bind(layout, bend_.data(), strides, Dtype::float64);
   }
 
  private:
+  // Infinite elements of weight U, growing alike, each have the slope w/√(W·U).
+  void find_unbounded_slopes(const Data& data) {
+    const size_t cells = slope_.size();
+    const Statistic marker("unbounded", {}, {}, Reducer::total, false);
+    const Statistic* const list[] = {&marker};
+    const Job job{data, list};
+    std::vector<double> states(job.fields() * cells);
+    sweep(job, {states.data(), {}});
+    for (size_t i = 0; i < cells; ++i) {
+      const double marked = states[fields_of[0] * cells + i];
+      unbounded_slope_.push_back(1 / std::sqrt(states[i]) / std::sqrt(marked));
+    }
+  }
+
   static constexpr double percent = 100;
-  std::vector<double> slope_, bend_, divisors_;
+  std::vector<double> slope_, bend_, divisors_, unbounded_slope_;
 };
 
 }  // namespace

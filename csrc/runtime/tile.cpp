@@ -182,7 +182,27 @@ Values Tile::repair(size_t statistic) {
   }
   if (faulty) return {};
   apply_slopes(doubles_, block);
+  if (outputs_.unbounded_slope) take_root_limits(which, block);
   return deliver(doubles_, block, sum.sum().number);
+}
+
+// An infinite element swamps the rest of its cell, so the derivatives are those of its own root.
+// They settle long before the wide type's range ends.
+void Tile::take_root_limits(const Statistic& statistic, const Block<double>& block) {
+  const double* slopes = doubles_.load(outputs_.unbounded_slope, doubles_.scratch.slope);
+  const Wide huge = Wide(0x1p1000) * 0x1p1000;
+  for (size_t i = 0; i < size_; ++i) {
+    if (!std::isinf(block.results[value][i]) || !std::isfinite(slopes[i])) continue;
+    const Point<Wide> at{clamp(Wide(block.inputs[target][i]), huge),
+                         clamp(Wide(block.inputs[prediction][i]), huge)};
+    const Terms<Wide> terms = statistic.examine(statistic.loss.get(), at).terms;
+    const Wide w = block.inputs[weight] != nullptr ? block.inputs[weight][i] : 1;
+    const Wide factor = w * slopes[i] / (sqrt(terms.value) * 2.0);
+    block.results[grad][i] = static_cast<double>((terms.grad * factor).number);
+    if (block.results[hess] == nullptr) continue;
+    const Wide bent = terms.hess - terms.grad * terms.grad / (terms.value * 2.0);
+    block.results[hess][i] = static_cast<double>((bent * factor).number);
+  }
 }
 
 // Empty if the element is at fault.

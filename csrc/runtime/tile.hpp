@@ -72,6 +72,7 @@ class Tile {
   template <class T>
   Values deliver(Loader<T>& loader, const Block<T>& block, double sum);
   Values repair(size_t statistic);
+  void take_root_limits(const Statistic& statistic, const Block<double>& block);
   std::optional<Terms<Wide>> examine(size_t statistic, const Block<double>& block, size_t i);
   void report(size_t i, Fault::Kind kind, Input argument, size_t statistic = 0);
   [[nodiscard]] bool fits_float(const Statistic& statistic) const;

@@ -26,7 +26,13 @@ struct Pack<T, 1> {
   Batch<T> lanes;
 
   Pack() = default;
-  FL_INLINE Pack(const Batch<T>& x) : lanes(x) {}
+  // Copying by register keeps GCC from moving structs of Packs through memory as plain bytes.
+  FL_INLINE Pack(const Pack& other) : lanes(other.lanes.data) {}
+  FL_INLINE Pack& operator=(const Pack& other) {  // NOLINT(*-self-assignment): it is harmless.
+    lanes.data = other.lanes.data;
+    return *this;
+  }
+  FL_INLINE Pack(const Batch<T>& x) : lanes(x.data) {}
   FL_INLINE Pack(double x) : lanes(static_cast<T>(x)) {}
   FL_INLINE Pack(const Constant& c) : lanes(c.as<T>()) {}
 
@@ -102,6 +108,8 @@ struct Pack {
   Half low, high;
 
   Pack() = default;
+  FL_INLINE Pack(const Pack&) = default;
+  FL_INLINE Pack& operator=(const Pack&) = default;
   FL_INLINE Pack(const Half& first, const Half& second) : low(first), high(second) {}
   FL_INLINE Pack(double x) : low(x), high(x) {}
   FL_INLINE Pack(const Constant& c) : low(c), high(c) {}
