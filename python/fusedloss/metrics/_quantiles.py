@@ -1,0 +1,111 @@
+"""The pinball loss, and the metrics that need a median or another quantile."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from fusedloss import _core, _order
+from fusedloss._keywords import ALL_AXES, REDUCTIONS
+from fusedloss._statistic import Statistic
+from fusedloss.metrics._arguments import as_number
+from fusedloss.metrics._multioutput import combine, narrowed, read_multioutput, share_explained
+from fusedloss.metrics._sample import ABSOLUTE_ERROR, RAISE, Floats, Sample, Sweep
+
+_ELEMENTWISE = REDUCTIONS.index("none")
+
+
+def mean_pinball_loss(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    sample_weight: Any = None,
+    alpha: float = 0.5,
+    multioutput: Any = "uniform_average",
+) -> Any:
+    """The mean pinball loss at the quantile level `alpha`, from 0 to 1."""
+    alpha = _read_alpha(alpha)
+    sample = Sample("mean_pinball_loss", y_true, y_pred, sample_weight)
+    how = read_multioutput(multioutput, sample)
+    return combine(_mean_pinball(sample, alpha), how, sample)
+
+
+def median_absolute_error(
+    y_true: Any, y_pred: Any, *, multioutput: Any = "uniform_average", sample_weight: Any = None
+) -> Any:
+    """The median of |y_pred − y_true|: the midpoint, where the weight splits evenly between two."""
+    sample = Sample("median_absolute_error", y_true, y_pred, sample_weight)
+    how = read_multioutput(multioutput, sample)
+    sample.summarise(ABSOLUTE_ERROR)  # It checks the values.
+    dtype = np.result_type(sample.target, sample.prediction)
+    single = dtype.kind == "f" and dtype.itemsize < 8
+    errors = np.empty(sample.target.shape[::-1], np.float32 if single else np.float64)
+    arrays = (sample.target.T, sample.prediction.T, None, None)
+    (kernel,) = ABSOLUTE_ERROR.kernels
+    _core.compute(kernel, arrays, 0, _ELEMENTWISE, ALL_AXES, RAISE, (errors,), False)
+    medians = _order.median(errors, None if sample.weights is None else sample.weights.T)
+    if isinstance(how, str) and how == "raw_values":
+        # Here scikit-learn's dtype is that of the difference, whatever the weights are.
+        return narrowed(medians) if single else medians
+    return combine(medians, how, sample)
+
+
+def d2_pinball_score(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    sample_weight: Any = None,
+    alpha: float = 0.5,
+    multioutput: Any = "uniform_average",
+) -> Any:
+    """1 − the mean pinball loss / that of predicting the target's quantile at level `alpha`.
+
+    Where that constant loses nothing, a perfect fit scores 1 and any other 0. One sample gives NaN,
+    with a warning.
+    """
+    alpha = _read_alpha(alpha)
+    sample = Sample("d2_pinball_score", y_true, y_pred, sample_weight)
+    how = read_multioutput(multioutput, sample)
+    if sample.is_too_short_to_score():
+        return math.nan
+    return combine(_d2_pinball(sample, alpha), how, sample)
+
+
+def d2_absolute_error_score(
+    y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
+) -> Any:
+    """1 − the mean absolute error / that of predicting the median: `d2_pinball_score` at 0.5."""
+    sample = Sample("d2_absolute_error_score", y_true, y_pred, sample_weight)
+    how = read_multioutput(multioutput, sample)
+    if sample.is_too_short_to_score():
+        return math.nan
+    return combine(_d2_pinball(sample, 0.5), how, sample)
+
+
+def _read_alpha(given: Any) -> float:
+    return as_number("alpha", given, "a number from 0 to 1", lambda x: 0 <= x <= 1)
+
+
+@functools.lru_cache(maxsize=64)
+def _pinball(alpha: float) -> Sweep:
+    return Sweep(Statistic("pinball", (alpha,)))
+
+
+def _mean_pinball(sample: Sample, alpha: float) -> Floats:
+    if alpha == 1:
+        # The kernel has no level 1, but that is level 0 with the arrays exchanged.
+        sample.target, sample.prediction, alpha = sample.prediction, sample.target, 0.0
+    losses: Floats = sample.summarise(_pinball(alpha))[0]
+    return losses
+
+
+def _d2_pinball(sample: Sample, alpha: float) -> Floats:
+    losses = _mean_pinball(sample, alpha)
+    if alpha in (0, 1):  # The least or the greatest target loses nothing.
+        return share_explained(losses, np.zeros_like(losses))
+    weights = None if sample.weights is None else sample.weights.T
+    # The loss is flat between the bounds. The lower is a target, so float32 stays float32.
+    lower, _ = _order.quantile_bounds(sample.target.T, [alpha], weights)
+    constants = lower.T.astype(np.promote_types(sample.target.dtype, np.float32))
+    return share_explained(losses, sample.summarise_constant(_pinball(alpha), constants)[0])

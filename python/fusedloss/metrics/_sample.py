@@ -1,0 +1,147 @@
+"""The arrays of one call, checked as scikit-learn checks them, and the kernels' sweep over them."""
+
+import math
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fusedloss import _core
+from fusedloss._call import PREDICTION, TARGET
+from fusedloss._keywords import NAN_POLICIES
+from fusedloss._losses.residual import ABSOLUTE
+from fusedloss._statistic import Statistic, compiled
+from fusedloss.metrics._arguments import as_array, describe, require, require_weights
+
+Floats = NDArray[np.float64]
+
+ROWS = 1  # The bit of the axis to reduce.
+RAISE = NAN_POLICIES.index("raise")
+_NAMES = {TARGET: "y_true", PREDICTION: "y_pred"}
+
+
+class Sweep:
+    """Statistics to take in one read, and their domain in words.
+
+    An infinite input must leave one of them infinite or NaN, or be outside its domain.
+    """
+
+    def __init__(self, *statistics: Statistic, needs: Mapping[int, str] | None = None) -> None:
+        self.kernels = [compiled(statistic) for statistic in statistics]
+        self.needs = needs or {}
+
+
+ABSOLUTE_ERROR = Sweep(ABSOLUTE)
+
+
+class Sample:
+    """A target and a prediction of shape (rows, outputs), and weights of shape (rows, 1) or None.
+
+    Their values are checked by `summarise`, which every metric calls.
+    """
+
+    __slots__ = ("_arrays", "_given", "_skips_rows", "metric", "prediction", "target", "weights")
+
+    def __init__(self, metric: str, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
+        self.metric = metric
+        target, prediction = as_array("y_true", y_true), as_array("y_pred", y_pred)
+        self.target = target if target.ndim == 2 else target[:, None]
+        self.prediction = prediction if prediction.ndim == 2 else prediction[:, None]
+        if self.target.shape != self.prediction.shape:
+            raise ValueError(
+                f"y_true has shape {target.shape} and y_pred has shape {prediction.shape}: "
+                "they need the same numbers of samples and of outputs"
+            )
+        if target.size == 0:
+            raise ValueError(
+                f"y_true has shape {target.shape}, but {metric} needs a sample and an output"
+            )
+        self._given = (y_true, y_pred, sample_weight)
+        self._arrays: tuple[NDArray[Any], ...] = (target, prediction)
+        self.weights: NDArray[Any] | None = None
+        self._skips_rows = False
+        if sample_weight is not None:
+            self._weigh(as_array("sample_weight", sample_weight))
+
+    @property
+    def outputs(self) -> int:
+        return int(self.target.shape[1])
+
+    def is_single_precision(self) -> bool:
+        """Whether scikit-learn would compute in less than float64. Only a `dtype` has a say."""
+        widths = [
+            array.itemsize
+            for given, array in zip(self._given, self._arrays, strict=False)
+            if array.dtype.kind == "f" and hasattr(given, "dtype")
+        ]
+        return max(widths, default=8) < 8
+
+    def require_one_output(self) -> None:
+        if self.outputs != 1:
+            raise ValueError(f"{self.metric} takes one output, but y_true has {self.outputs}")
+
+    def is_too_short_to_score(self) -> bool:
+        """Whether there is a single row. If so, the metric's caller is warned."""
+        if len(self.target) > 1:
+            return False
+        self._check_values()
+        message = f"{self.metric} is not well-defined with less than two samples."
+        warnings.warn(message, _undefined_metric_warning(), stacklevel=3)
+        return True
+
+    def summarise(self, sweep: Sweep, *, finished: bool = True) -> Floats:
+        """Each statistic of each output, or their states, as (statistics or fields, outputs)."""
+        if self._skips_rows:
+            # The kernels don't look at a row of weight 0, and scikit-learn does.
+            self._checked(sweep, None, True)
+        return self._checked(sweep, self.weights, finished)
+
+    def summarise_constant(self, sweep: Sweep, constants: NDArray[Any]) -> Floats:
+        """`summarise` for a model that predicts one constant an output. It checks no values."""
+        prediction = np.broadcast_to(constants, self.target.shape)
+        arrays = (self.target, prediction, None, self.weights)
+        return _core.summarise(sweep.kernels, arrays, ROWS, RAISE, True)
+
+    def _weigh(self, weights: NDArray[Any]) -> None:
+        if weights.shape != self.target.shape[:1]:
+            raise ValueError(
+                f"sample_weight has shape {weights.shape}, but needs one weight a sample: "
+                f"shape {self.target.shape[:1]}"
+            )
+        self._skips_rows = not weights.min() > 0
+        if self._skips_rows and weights.max() == 0:
+            require_weights("sample_weight", weights)
+            raise ValueError("sample_weight is all zeros: at least one weight must be positive")
+        self._arrays += (weights,)
+        self.weights = weights[:, None]
+
+    def _checked(self, sweep: Sweep, weights: NDArray[Any] | None, finished: bool) -> Floats:
+        arrays = (self.target, self.prediction, None, weights)
+        try:
+            results = _core.summarise(sweep.kernels, arrays, ROWS, RAISE, finished)
+        except _core.Fault as fault:
+            self._check_values()
+            _, argument, flat_index, _ = fault.args
+            found = describe(_NAMES[argument], self._arrays[argument], flat_index)
+            raise ValueError(f"{found}, but {self.metric} needs {sweep.needs[argument]}") from None
+        if not (math.isfinite(results.item()) if results.size == 1 else np.isfinite(results).all()):
+            self._check_values()
+        return results
+
+    def _check_values(self) -> None:
+        for name, array in zip(_NAMES.values(), self._arrays, strict=False):
+            require(name, array, np.isfinite(array), f"{self.metric} needs finite values")
+        if self.weights is not None:
+            require_weights("sample_weight", self.weights[:, 0])
+
+
+def _undefined_metric_warning() -> type[Warning]:
+    """scikit-learn's own class if it is installed, since users' filters name that one."""
+    try:
+        from sklearn.exceptions import UndefinedMetricWarning
+    except ImportError:
+        return UserWarning
+    category: type[Warning] = UndefinedMetricWarning
+    return category

@@ -1,0 +1,78 @@
+"""The scores that compare the error with the target's variance."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fusedloss._losses.residual import SQUARED
+from fusedloss._statistic import Statistic
+from fusedloss.metrics._arguments import InvalidArgumentError
+from fusedloss.metrics._multioutput import (
+    VARIANCE_AVERAGES,
+    Multioutput,
+    combine,
+    read_multioutput,
+    share_explained,
+)
+from fusedloss.metrics._sample import Sample, Sweep
+
+TARGET_VARIANCE = Statistic("target", reducer="spread")
+_R2 = Sweep(SQUARED, TARGET_VARIANCE)
+_EXPLAINED_VARIANCE = Sweep(Statistic("residual", reducer="spread"), TARGET_VARIANCE)
+
+
+def r2_score(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    sample_weight: Any = None,
+    multioutput: Any = "uniform_average",
+    force_finite: bool = True,
+) -> Any:
+    """1 − the mean squared error / the target's variance. NaN, with a warning, for one sample.
+
+    `multioutput` may also be "variance_weighted". A constant target scores 1 for a perfect fit and
+    otherwise 0, or NaN and −inf with `force_finite=False`.
+    """
+    _check_flag(force_finite)
+    sample = Sample("r2_score", y_true, y_pred, sample_weight)
+    multioutput = "uniform_average" if multioutput is None else multioutput
+    how = read_multioutput(multioutput, sample, VARIANCE_AVERAGES)
+    if sample.is_too_short_to_score():
+        return math.nan
+    return _score(_R2, sample, how, force_finite)
+
+
+def explained_variance_score(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    sample_weight: Any = None,
+    multioutput: Any = "uniform_average",
+    force_finite: bool = True,
+) -> Any:
+    """1 − the residual's variance / the target's: R² with any constant offset forgiven.
+
+    `multioutput` and `force_finite` are as in `r2_score`.
+    """
+    _check_flag(force_finite)
+    sample = Sample("explained_variance_score", y_true, y_pred, sample_weight)
+    how = read_multioutput(multioutput, sample, VARIANCE_AVERAGES)
+    return _score(_EXPLAINED_VARIANCE, sample, how, force_finite)
+
+
+def _check_flag(force_finite: object) -> None:
+    if not isinstance(force_finite, bool | np.bool_):
+        raise InvalidArgumentError(f"force_finite must be True or False, not {force_finite!r}")
+
+
+def _score(sweep: Sweep, sample: Sample, how: Multioutput, force_finite: bool) -> Any:
+    statistics = sample.summarise(sweep)
+    unexplained, variance = statistics[0], statistics[1]
+    # Unforced, a constant target gives NumPy's RuntimeWarning, as it does in scikit-learn.
+    scores = share_explained(unexplained, variance) if force_finite else 1 - unexplained / variance
+    if isinstance(how, str) and how == "variance_weighted":
+        total = variance.sum()
+        how = variance / total if total else "uniform_average"
+    return combine(scores, how, sample)
