@@ -148,16 +148,17 @@ def _rounded(objects: NDArray[np.object_]) -> NDArray[np.float64]:
 def _from_object(name: str, given: Any) -> Input:
     if isinstance(given, np.generic | np.ndarray | list | tuple):
         return as_input(name, given)
-    if _is_number(type(given)):
+    kind: type = type(given)
+    if _is_number(kind):
         try:
             return _rounded(np.array(given, dtype=object))
         except OverflowError:
             raise ValueError(f"{name} is beyond the range of float64: rescale the data") from None
-    if library_of(type(given)) == "pandas" and given is sys.modules["pandas"].NA:
+    if library_of(kind) == "pandas" and given is sys.modules["pandas"].NA:
         return all_missing(())
     if given is None:
         raise TypeError(f"{name} is None, but real numbers are needed: NaN marks a missing value")
     raise TypeError(
-        f"{name} is {reprlib.repr(given)}, of type {type(given).__name__}, "
+        f"{name} is {reprlib.repr(given)}, of type {kind.__name__}, "
         "but a real number, or an array or list of them, is needed"
     )

@@ -20,6 +20,8 @@ def from_pandas(name: str, given: Any, read: Reader) -> Input:
     if isinstance(given, pd.Series | pd.Index):
         if _is_real(given.dtype):
             return np.asarray(given.values)
+        if isinstance(given, pd.MultiIndex):
+            raise not_real(name, "the tuples of a MultiIndex")
         given = given.to_numpy() if isinstance(given.dtype, np.dtype) else given.array
     elif not isinstance(given, pd.api.extensions.ExtensionArray):
         return np.asarray(given)

@@ -17,11 +17,11 @@ def from_polars(name: str, given: Any, read: Reader) -> Input:
     if isinstance(given, pl.Series):
         return _from_series(name, given, read, pl)
     if isinstance(given, pl.DataFrame):
-        columns = given.get_columns()
         kinds = set(given.dtypes)
-        if len(kinds) == 1 and kinds.pop().is_float() and not any(c.null_count() for c in columns):
+        if len(kinds) == 1 and kinds.pop().is_float():
             return np.asarray(given.to_numpy())  # A view, if the columns lie end to end.
-        return as_columns(name, [read(f"{name}[{c.name!r}]", c) for c in columns], given.height)
+        columns = [read(f"{name}[{column.name!r}]", column) for column in given.get_columns()]
+        return as_columns(name, columns, given.height)
     if isinstance(given, pl.LazyFrame):
         raise TypeError(f"{name} is a lazy Polars frame: call .collect() first")
     raise TypeError(f"{name} must be a Polars Series or DataFrame, not {type(given).__name__}")
@@ -29,13 +29,15 @@ def from_polars(name: str, given: Any, read: Reader) -> Input:
 
 def _from_series(name: str, series: Any, read: Reader, pl: Any) -> Input:
     kind = series.dtype
-    if kind.is_float() or kind == pl.Boolean:
-        return _from_numbers(series)
-    if kind.is_integer():
-        return _from_numbers(series.cast(pl.Float64) if str(kind).endswith("128") else series)
-    if kind.is_decimal():
-        # The direct cast is not correctly rounded.
-        return _from_numbers(series.cast(pl.String).cast(pl.Float64))
+    if kind.is_float():
+        return np.asarray(series.to_numpy())  # With NaN for nulls.
+    if kind.is_decimal() or str(kind) in ("Int128", "UInt128"):
+        return read(name, series.cast(pl.Float64))
+    if kind.is_integer() or kind == pl.Boolean:
+        if not series.null_count():
+            return np.asarray(series.to_numpy())
+        # Left to itself, Polars would change the dtype to make room for NaN.
+        return Masked(series.fill_null(strategy="zero").to_numpy(), series.is_null().to_numpy())
     if kind == pl.Null:
         return all_missing((len(series),))
     if kind == pl.Object:
@@ -52,10 +54,3 @@ def _from_series(name: str, series: Any, read: Reader, pl: Any) -> Input:
         items = read(name, series.reshape((-1,)))
         return items.reshape((len(series), *kind.shape))
     raise not_real(name, f"Polars' {kind}")
-
-
-def _from_numbers(series: Any) -> Input:
-    if not series.null_count():
-        return np.asarray(series.to_numpy())
-    # Left to itself, Polars would change the dtype to make room for NaN.
-    return Masked(series.fill_null(strategy="zero").to_numpy(), series.is_null().to_numpy())

@@ -45,7 +45,11 @@ def from_jax(name: str, array: Any) -> NDArray[Any]:
             f"{name} is being traced by JAX and has no values yet: "
             "call the loss outside jit, grad and vmap, or through jax.pure_callback"
         )
-    for device in array.devices() if isinstance(array, jax.Array) else ():
+    if not isinstance(array, jax.Array):
+        return np.asarray(array)
+    if not isinstance(array.dtype, np.dtype):  # Random keys.
+        raise not_real(name, array.dtype)
+    for device in array.devices():
         if device.platform != "cpu":
             raise TypeError(
                 f"{name} is on the {device} device, not the CPU: pass jax.device_get({name})"
