@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 
+MAD_TO_SIGMA = 1.4826  # A Gaussian's standard deviation over its median absolute deviation.
+
 # A level such as 0.1 and weights such as 0.3 are rounded, so a tie is a tie to within this.
 _TIE = 4 * np.finfo(np.float64).eps
 # A weighted row is narrowed down with a sample of this size until it is short enough to sort.

@@ -1,0 +1,98 @@
+"""Checked targets, laid out as one row for each constant that is wanted."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.typing import NDArray
+
+import fusedloss as fl
+from fusedloss._call import Call
+from fusedloss._inputs import as_input, check_labels
+from fusedloss._keywords import Axis, NanPolicy, reduced_axes
+from fusedloss._order import Floats, median
+from fusedloss._plain import constant, plain
+
+
+class Sample(NamedTuple):
+    """Every row has some weight. An element of weight 0 may hold anything."""
+
+    values: NDArray[Any]
+    weights: NDArray[Any] | None
+
+    def take(self, rows: NDArray[np.intp]) -> "Sample":
+        """The given rows, which ascend: a view if they are neighbours."""
+        run = len(rows) and rows[-1] - rows[0] == len(rows) - 1
+        index = slice(rows[0], rows[-1] + 1) if run else rows
+        return Sample(self.values[index], None if self.weights is None else self.weights[index])
+
+    def contiguous(self) -> "Sample":
+        """In the form that kernels read fastest, for a solver that reads it many times."""
+        weights = None if self.weights is None else np.ascontiguousarray(self.weights, np.float64)
+        return Sample(np.ascontiguousarray(self.values, np.float64), weights)
+
+    def average(self, loss: "fl.Loss", constants: Floats) -> Floats:
+        """The mean loss of each row when it is predicted by its constant."""
+        prediction = np.broadcast_to(constants[:, None], self.values.shape)
+        means: Floats = loss(
+            self.values, prediction, sample_weight=self.weights, axis=1, nan_policy="propagate"
+        )
+        return means
+
+    def mean(self) -> Floats:
+        return 0.0 - self.average(fl.Bias(), np.zeros(1))
+
+    def median(self) -> Floats:
+        return median(self.values, self.weights)
+
+    def counted(self) -> NDArray[np.bool_] | bool:
+        """Which elements have weight."""
+        return self.weights is None or self.weights > 0
+
+    def extremes(self) -> tuple[Floats, Floats]:
+        counted = self.counted()
+        return (
+            self.values.min(axis=1, where=counted, initial=np.inf),
+            self.values.max(axis=1, where=counted, initial=-np.inf),
+        )
+
+
+def read(
+    loss: "fl.Loss", y_true: Any, sample_weight: Any, axis: Axis, nan_policy: NanPolicy
+) -> tuple[Sample, NDArray[np.bool_]]:
+    """The slices that have a best constant, and which they are, in the shape of the result."""
+    check_labels({"y_true": y_true, "sample_weight": sample_weight})
+    given = as_input("y_true", y_true)
+    if isinstance(given, np.ndarray):
+        y_true = given
+    values = plain(given)
+    reduced_axes(axis, values.ndim)
+    axes = normalize_axis_tuple(range(values.ndim) if axis is None else axis, values.ndim)
+    shape = tuple(n for i, n in enumerate(values.shape) if i not in axes)
+
+    # The loss checks its own domain, the weights and missing values, in its own words.
+    # 2 is a valid prediction and a valid scale under every link.
+    heads = () if loss._heads is None else (loss._heads,)
+    guesses = [constant(2, values.shape + heads, np.float32)] * (2 if loss._third else 1)
+    trial = loss(
+        y_true,
+        *guesses,
+        sample_weight=sample_weight,
+        axis=axes if shape else None,
+        nan_policy=nan_policy,
+    )
+    defined = ~np.isnan(trial[..., 0] if heads and shape else trial)
+
+    def as_rows(array: NDArray[Any]) -> NDArray[Any]:
+        last = np.moveaxis(np.broadcast_to(array, values.shape), axes, range(-len(axes), 0))
+        return last.reshape(math.prod(shape), math.prod(values.shape[i] for i in axes))
+
+    weight = Call(values, values, None, sample_weight).arrays.weight
+    rows, weights = as_rows(values), None if weight is None else as_rows(plain(weight))
+    if nan_policy == "omit" and not (present := ~np.isnan(rows)).all():
+        if weights is None and len(rows) == 1:
+            rows = rows[present][None]
+        else:
+            weights = present if weights is None else weights * present
+    return Sample(rows, weights).take(np.flatnonzero(defined)), np.asarray(defined)

@@ -1,0 +1,247 @@
+"""No nearby constant beats `best_constant`, and `Huber.from_residuals` follows the MAD."""
+
+import numpy as np
+import pytest
+from scipy import optimize, stats
+
+import fusedloss as fl
+from fusedloss._constants import _closed_forms
+
+NAN, INF = np.nan, np.inf
+SCORES = [fl.R2(), fl.ExplainedVariance(), fl.MaxError(), fl.Bias()]
+TWO_PARAMETER = [
+    kind(link=link)
+    for kind in (fl.GaussianNLL, fl.LaplaceNLL, fl.StudentTNLL, fl.GaussianCRPS)
+    for link in ("identity", "log")
+]
+LOSSES = [
+    *(fl.MSE(), fl.HalfSquaredError(), fl.RMSE(), fl.MAE(), fl.WAPE(), fl.MSLE(), fl.RMSLE()),
+    *(fl.MAPE(), fl.MAPE(eps=2.0), fl.SMAPE(), fl.EpsilonInsensitive(0.3)),
+    *(fl.Huber(), fl.Huber(1e-3), fl.Huber(INF), fl.SmoothL1(), fl.SmoothL1(0.0), fl.LogCosh()),
+    *(fl.PseudoHuber(), fl.Fair(), fl.Cauchy(), fl.Cauchy(0.02), fl.Tukey(), fl.Tukey(0.3)),
+    *(fl.Pinball(0.2), fl.Pinball([0.1, 0.5, 0.9], crossing_penalty=1.0), fl.Pinball([0.3])),
+    *(fl.Expectile(0.99), fl.Expectile([0.1, 0.7])),
+    *(fl.Poisson(), fl.Poisson(link="log", full=True), fl.Tweedie(), fl.Tweedie(0), fl.Tweedie(-1)),
+    *(fl.Tweedie(2, link="log"), fl.Tweedie(3)),
+    *TWO_PARAMETER,
+    fl.StudentTNLL(df=1.5),
+]
+every_loss = pytest.mark.parametrize("loss", LOSSES, ids=repr)
+
+
+def flat(constant):
+    return np.hstack([constant]).astype(float)
+
+
+def value_at(loss, y, constant, weights=None):
+    if getattr(loss, "_third", None):
+        return loss(y, np.full(y.shape, constant[0]), constant[1], sample_weight=weights)
+    shape = y.shape + np.shape(getattr(loss, "tau", 0))
+    return loss(y, np.broadcast_to(constant, shape), sample_weight=weights)
+
+
+def test_the_list_holds_every_loss():
+    public = {
+        kind for kind in vars(fl).values() if isinstance(kind, type) and issubclass(kind, fl.Loss)
+    }
+    assert {type(loss) for loss in LOSSES + SCORES} == public - {fl.Loss}
+
+
+@every_loss
+@pytest.mark.parametrize("n", [4, 11, 300, 40_000])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_no_nearby_constant_does_better(loss, n, weighted):
+    rng = np.random.default_rng(n)
+    y = rng.lognormal(0.5, 1, n)
+    weights = rng.uniform(0.5, 1.5, n) if weighted else None
+    best = flat(loss.best_constant(y, sample_weight=weights))
+    least = value_at(loss, y, best, weights)
+    # SMAPE has a local minimum at every target near its lowest.
+    steps = [1e-9] if loss == fl.SMAPE() else [1e-9, 1e-6, 1e-3]
+    for step in steps:
+        for direction in [*np.eye(len(best)), np.ones(len(best))]:
+            for nearby in best + step * direction, best - step * direction:
+                assert value_at(loss, y, nearby, weights) >= least - 1e-14 * (1 + abs(least))
+
+
+@every_loss
+def test_whole_weights_are_repeats_and_weight_zero_hides_anything(loss):
+    rng = np.random.default_rng(1)
+    y, repeats = rng.gamma(2, 2, 40), rng.integers(4, size=40)
+    expected = loss.best_constant(np.repeat(y, repeats))
+    y[repeats == 0] = np.resize([NAN, -INF, 0, -5, INF], (repeats == 0).sum())
+    np.testing.assert_allclose(loss.best_constant(y, sample_weight=repeats / 7), expected, 1e-11)
+
+
+@every_loss
+@pytest.mark.parametrize("axis", [0, -1, (0, 2)])
+def test_each_slice_gets_its_own_constant(loss, axis):
+    rng = np.random.default_rng(2)
+    y, weights = rng.gamma(2, 2, (9, 2, 8)), rng.uniform(0.5, 1, 9)
+    found = loss.best_constant(y, sample_weight=weights, axis=axis)
+    found = np.stack(found, -1) if isinstance(found, tuple) else found
+    last = range(-np.size(axis), 0)
+    y, weights = (
+        np.moveaxis(a, axis, last) for a in np.broadcast_arrays(y, weights[:, None, None])
+    )
+    for index in np.ndindex(y.shape[: -np.size(axis)]):
+        expected = loss.best_constant(y[index], sample_weight=weights[index])
+        np.testing.assert_allclose(found[index], expected, rtol=1e-11, atol=1e-13)
+
+
+@every_loss
+def test_missing_values_and_empty_slices(loss):
+    y = np.array([[1, NAN, 2], [NAN, NAN, 3], [4, NAN, 7], [6, NAN, 8.5]])
+
+    def columns(**keywords):
+        found = loss.best_constant(y, axis=0, **keywords)
+        return np.stack(found, -1) if isinstance(found, tuple) else found
+
+    omitted, propagated = columns(nan_policy="omit"), columns(nan_policy="propagate")
+    np.testing.assert_allclose(omitted[0], loss.best_constant([1, 4, 6]), 1e-12)
+    np.testing.assert_allclose(propagated[2], loss.best_constant(y[:, 2]), 1e-12)
+    assert np.isnan(omitted[1]).all()
+    assert np.isnan(propagated[:2]).all()
+    assert np.isnan(loss.best_constant(y, nan_policy="propagate")).all()
+    assert np.isnan(loss.best_constant(np.empty((0, 2)), axis=0)).all()
+    with pytest.raises(ValueError, match=r"y_true\[0, 1\]"):
+        columns()
+    for nothing in {"y_true": []}, {"y_true": [1], "sample_weight": [0]}:
+        with pytest.raises(ValueError, match=r"nothing|empty"):
+            loss.best_constant(**nothing)
+
+
+@every_loss
+def test_any_input_gives_the_result_of_a_clean_array(loss):
+    y = np.array([200, 3, 255, 17, 90, 91])
+    expected = loss.best_constant(y.astype(float))
+    for held in y.tolist(), y[:, None], *(y.astype(t) for t in ("u1", "f2", "f4", ">f8", "g")):
+        np.testing.assert_allclose(loss.best_constant(held), expected, rtol=1e-13)
+    masked = np.ma.masked_equal([*y, -9], -9)
+    np.testing.assert_allclose(loss.best_constant(masked, nan_policy="omit"), expected, 1e-13)
+
+
+def test_series_are_paired_with_their_weights_by_label():
+    y = pytest.importorskip("pandas").Series([1, 2, None, 9], dtype="Int64")
+    assert fl.MSE().best_constant(y, nan_policy="omit") == 4
+    with pytest.raises(ValueError, match="index"):
+        fl.MSE().best_constant(y.dropna(), sample_weight=y.dropna()[::-1])
+
+
+@pytest.mark.parametrize(
+    ("loss", "y", "expected"),
+    [
+        (fl.MSE(), [1, 2, 9], 4.0),
+        (fl.MSE(), 3, 3.0),
+        (fl.MAE(), [True, True, False], 1.0),
+        (fl.MAPE(), [1e-320, 5, 6], 1e-320),
+        (fl.Poisson(link="log"), [0, 2], 0.0),
+        (fl.GaussianNLL(), [1, 5], (3.0, 4.0)),
+        (fl.LaplaceNLL(), [1, 2, 7], (2.0, 2.0)),
+        # The midpoint of a flat minimum.
+        (fl.MAE(), [1, 2, 10, 50], 6.0),
+        (fl.Huber(), [1, 2, 10, 50], 6.0),
+        (fl.SmoothL1(), [1, 2, 10, 50], 6.0),
+        (fl.EpsilonInsensitive(10), [0, 1, 8], 4.0),
+        (fl.Pinball(0.1), range(10), 0.5),
+        (fl.Pinball(0.7), range(10), 6.5),
+        # A kink is hit exactly.
+        (fl.SMAPE(), [1, 2, 4], 2.0),
+        (fl.SMAPE(), [0, 0, 0, 5, 6], 0.0),
+        # The edge of the domain.
+        (fl.Poisson(link="log"), [0, 0], -INF),
+        (fl.Tweedie(-1), [-3, 1], 0.0),
+        (fl.GaussianNLL(), [0.1] * 7, (0.1, 0.0)),
+        (fl.StudentTNLL(link="log"), [3, 3], (3.0, -INF)),
+        (fl.StudentTNLL(), [3] * 9 + [4], (3.0, 0.0)),
+        (fl.GaussianCRPS(), [0] * 9 + [4], (0.0, 0.0)),
+        # Infinite and enormous targets.
+        (fl.MSE(), [1, INF], INF),
+        (fl.Expectile(0.3), [1, 2, -INF], -INF),
+        (fl.MAE(), [1, 2, INF], 2.0),
+        (fl.Huber(), [0, 0, INF], 0.5),
+        (fl.Huber(), [0, 0, 1e300], 0.5),
+        (fl.Tukey(), [1, 2, -INF], 1.5),
+    ],
+    ids=repr,
+)
+def test_known_values(loss, y, expected):
+    found = loss.best_constant(y)
+    assert type(found) is type(expected)
+    assert found == pytest.approx(expected, rel=1e-15, abs=0)
+
+
+@pytest.mark.parametrize("loss", [fl.Cauchy(), fl.Tukey()], ids=repr)
+def test_a_median_on_a_hilltop_is_not_the_answer(loss):
+    assert loss.best_constant([0, 100]) == pytest.approx(0, abs=0.02)
+
+
+@pytest.mark.parametrize("loss", [fl.Cauchy(0.3), fl.Tukey(1.0)], ids=repr)
+def test_among_many_minima_it_is_the_one_downhill_from_the_median(loss):
+    for y in np.random.default_rng(3).normal(0, 3, (60, 15)):
+        found, start = loss.best_constant(y), np.median(y)
+        path = np.linspace(start, found, 200)[:, None]
+        heights = loss(*np.broadcast_arrays(y, path), axis=1)
+        assert (np.diff(heights) <= 1e-15).all()
+
+
+@pytest.mark.parametrize("scale", [1e-100, 1e-6, 1e6, 1e100])
+def test_the_solver_has_no_scale_of_its_own(scale):
+    y = np.random.default_rng(4).gumbel(size=200)
+    for kind in fl.Huber, fl.PseudoHuber, fl.Cauchy:
+        found = kind(scale).best_constant(scale * y)
+        assert found / scale == pytest.approx(kind(1.0).best_constant(y), rel=1e-12)
+    for loss in fl.StudentTNLL(), fl.GaussianCRPS(), fl.Expectile(0.9):
+        found = flat(loss.best_constant(scale * y))
+        assert found / scale == pytest.approx(flat(loss.best_constant(y)), rel=1e-12)
+
+
+def test_the_solver_agrees_with_scipy():
+    y = np.random.default_rng(5).gumbel(size=500)
+    root = optimize.brentq(lambda c: np.tanh(c - y).sum(), -5, 5, xtol=1e-15)
+    assert fl.LogCosh().best_constant(y) == pytest.approx(root, rel=1e-13)
+    assert fl.Expectile(0.8).best_constant(y) == pytest.approx(stats.expectile(y, 0.8), rel=1e-9)
+    assert fl.StudentTNLL(3).best_constant(y) == pytest.approx(stats.t.fit(y, f0=3)[1:], rel=1e-3)
+
+
+@every_loss
+def test_a_loss_without_a_formula_gets_the_same_from_the_solver(loss, monkeypatch):
+    if isinstance(loss, fl.RMSE | fl.RMSLE | fl.WAPE) or getattr(loss, "crossing_penalty", 0):
+        loss = fl.Pinball([0.15, 0.65])  # The solver takes plain sums of terms.
+    y = np.random.default_rng(6).gamma(2, 2, 101)
+    expected = value_at(loss, y, flat(loss.best_constant(y)))
+    monkeypatch.setattr(_closed_forms, "_FORMULAS", {})
+    assert value_at(loss, y, flat(loss.best_constant(y))) == pytest.approx(expected, rel=1e-13)
+
+
+def test_refusals():
+    for score in SCORES:
+        with pytest.raises(TypeError, match="score"):
+            score.best_constant([1, 2])
+    with pytest.raises(ValueError, match=r"y_true\[1\] is -1"):
+        fl.Poisson().best_constant([3, -1])
+    with pytest.raises(ValueError, match=r"sample_weight\[1\]"):
+        fl.MAE().best_constant([1, 2], sample_weight=[2, -1])
+    with pytest.raises(ValueError, match="inf"):
+        fl.MSE().best_constant([INF, -INF])
+    with pytest.raises(np.exceptions.AxisError):
+        fl.Pinball([0.1, 0.9]).best_constant([1, 2], axis=1)
+
+
+def test_huber_from_residuals():
+    y, p = np.random.default_rng(7).standard_t(3, (2, 1000))
+    expected = 1.345 * 1.4826 * stats.median_abs_deviation(p - y)
+    assert fl.Huber.from_residuals(y, p[:, None] + 50).delta == pytest.approx(expected, rel=1e-12)
+    omitting = fl.Huber.from_residuals([*y, NAN], [*p, 0], nan_policy="omit")
+    assert omitting.delta == pytest.approx(expected, rel=1e-15)
+    narrow = fl.Huber.from_residuals(np.uint8([200, 100, 0]), np.uint8([0, 0, 0]))
+    assert narrow.delta == pytest.approx(1.345 * 1.4826 * 100)
+
+
+def test_huber_from_residuals_says_what_to_do():
+    with pytest.raises(ValueError, match=r"is 0.*Huber\(delta=.*MAE"):
+        fl.Huber.from_residuals([1, 2, 3], [1, 2, 9])
+    with pytest.raises(ValueError, match=r"y_pred\[1\]"):
+        fl.Huber.from_residuals([1, 2, 3], [1, NAN, 9])
+    with pytest.raises(ValueError, match="infinite"):
+        fl.Huber.from_residuals([1, 2, 3], [INF, INF, 9])
