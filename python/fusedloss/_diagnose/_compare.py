@@ -1,0 +1,109 @@
+"""The contest between the noise models."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+import fusedloss as fl
+from fusedloss._diagnose._lattice import dither, lattice_step
+from fusedloss._diagnose._models import Model, fit_models
+from fusedloss._diagnose._spread import Spread, measure_spread
+from fusedloss._order import Floats, median
+
+# The log-likelihood a point that a parameter must earn however much data there is. Gaussian noise
+# then stays Gaussian until it is as far off as a t with 20 degrees of freedom.
+_NEAR_TIE = 0.002
+# A fitted model's own error adds to the variance of counts. This forgives about 30%.
+_COUNTS_NEAR_TIE = 0.02
+# Huber's density can pass for a t with mild tails. It is the rarer noise, so it must win clearly.
+_HUBER_HANDICAP = 0.00012
+_LEAST_SKEW = 0.02  # In L-skewness, where exponential noise has 1/3.
+
+
+@dataclass(frozen=True)
+class Contest:
+    """The best model of each kind of noise, its mean log-likelihood, and the winner."""
+
+    spread: Spread
+    standard: Floats  # The residuals in local units, sorted.
+    models: dict[str, Model]
+    log_likelihoods: dict[str, float]
+    winner: str
+    count_unit: float | None = None  # Set when the winner is "poisson".
+
+    def suggestion(self) -> tuple["fl.Loss", str]:
+        """The winner's loss in the target's units, and the statistic that it estimates."""
+        if self.winner == "poisson":
+            return fl.Poisson(), "the mean"
+        if self.winner == "gaussian":
+            return fl.MSE(), "the mean"
+        if self.winner == "laplace":
+            return fl.MAE(), "the median"
+        model = self.models[self.winner]
+        if self.winner == "asymmetric":
+            # A positive residual is a target below its prediction.
+            tau = round(model.above, 2)
+            return fl.Pinball(tau), f"the {tau} quantile, near the mode"
+        scale = model.scale * float(median(self.spread.scale[self.spread.scale > 0]))
+        if self.winner == "huber":
+            return fl.Huber(_readable(model.shape * scale)), "a centre between mean and median"
+        c = _readable(math.sqrt(model.shape) * scale)
+        return fl.Cauchy(c), "the centre of the bulk (for symmetric noise, the median)"
+
+
+def compare(target: Floats, prediction: Floats, unit: float | None, rounding: float) -> Contest:
+    """Pairs come in order of prediction. `unit` is given if Poisson may take part."""
+    residual = prediction - target
+    if unit is not None:
+        contest = _hold(target, prediction, dither(residual, unit), unit)
+        if contest.winner == "poisson":
+            return contest
+    if (step := lattice_step(residual, rounding)) and _mostly_distinct(residual, step):
+        residual = dither(residual, step)
+    return _hold(target, prediction, residual, None)
+
+
+def _hold(target: Floats, prediction: Floats, residual: Floats, unit: float | None) -> Contest:
+    spread = measure_spread(prediction, residual, target)
+    standard = np.sort(spread.standardise(residual))
+    mean_log_scale = float(np.log(spread.scale[spread.known]).mean())
+    count = len(standard)
+    # The Bayesian information criterion, and room for the errors of the local scales.
+    price = max(_NEAR_TIE, math.log(count) / (2 * count)) + (spread.pieces - 1) / count
+
+    models: dict[str, Model] = {}
+    log_likelihoods: dict[str, float] = {}
+    merits: dict[str, float] = {}
+    handicaps = {"huber": _HUBER_HANDICAP, "asymmetric": 0 if _is_skewed(standard) else math.inf}
+    for model in fit_models(standard):
+        log_likelihood = -model.cost(standard) - mean_log_scale
+        merit = log_likelihood - price * model.parameters - handicaps.get(model.noise, 0)
+        if model.noise not in merits or merit > merits[model.noise]:
+            models[model.noise], merits[model.noise] = model, merit
+            log_likelihoods[model.noise] = log_likelihood
+    if unit is not None:
+        cost = fl.Poisson(full=True)(target / unit, prediction / unit, sample_weight=spread.known)
+        log_likelihoods["poisson"] = -cost - math.log(unit)
+        merits["poisson"] = log_likelihoods["poisson"] + _COUNTS_NEAR_TIE * spread.changes
+    winner = max(merits, key=merits.__getitem__)
+    unit = unit if winner == "poisson" else None
+    return Contest(spread, standard, models, log_likelihoods, winner, unit)
+
+
+def _is_skewed(ordered: Floats) -> bool:
+    """A lopsided model can also fit flat or two-humped noise best, leaning either way by chance."""
+    trimmed = len(ordered) // 100
+    bulk = ordered[trimmed : len(ordered) - trimmed] - ordered[len(ordered) // 2]
+    position = (2 * np.arange(len(bulk)) + 1) / len(bulk) - 1
+    width, skew = (bulk * position).sum(), (bulk * (1.5 * position**2 - 0.5)).sum()
+    return bool(abs(skew) > width * max(_LEAST_SKEW, len(bulk) ** -0.5))
+
+
+def _mostly_distinct(residual: Floats, step: float) -> bool:
+    """Otherwise the dither would be most of what the models see."""
+    return bool(median(np.abs(residual - median(residual))) > step / 4)
+
+
+def _readable(parameter: float) -> float:
+    return float(f"{parameter:.3g}")

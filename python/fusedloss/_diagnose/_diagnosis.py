@@ -1,0 +1,111 @@
+"""What `diagnose` returns, and its report."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import fusedloss as fl
+from fusedloss._diagnose._compare import Contest
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_DESCRIPTIONS = {
+    "gaussian": "a bell with light tails",
+    "laplace": "a sharp peak with exponential tails",
+    "huber": "a Gaussian core with exponential tails",
+    "student_t": "heavy tails",
+    "asymmetric": "skewed",
+    "poisson": "counts whose variance equals their mean",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Diagnosis:
+    """The noise in a model's residuals and the loss that matches it. Print it for a report.
+
+    Attributes:
+        noise: "gaussian", "laplace", "huber", "student_t", "asymmetric" or "poisson".
+        loss: The matching loss, set up in the target's units and called as `(y_true, y_pred)`.
+        statistic: What a model trained on `loss` estimates, in words.
+        heteroscedastic: Whether the spread changes with the prediction.
+        bias: The mean of `y_pred - y_true`.
+        outlier_share: The share of residuals more than 3 robust standard deviations from the
+            centre, both taken at their prediction. Gaussian noise has 0.0027.
+        log_likelihoods: The mean log-likelihood of each candidate; higher is better.
+        count: The number of residuals.
+        dispersion: For a target of counts, the variance as a multiple of Poisson's; else None.
+    """
+
+    noise: str
+    loss: "fl.Loss"
+    statistic: str
+    heteroscedastic: bool
+    bias: float
+    outlier_share: float
+    log_likelihoods: dict[str, float] = field(repr=False)
+    count: int
+    dispersion: float | None = field(repr=False)
+    _contest: Contest = field(repr=False)
+
+    def __str__(self) -> str:
+        fitted = len(self._contest.spread.residual)
+        sampled = f" (fitted on a sample of {fitted:,})" if fitted < self.count else ""
+        drifts = self._contest.spread.drifts and self.noise != "poisson"
+        drift = "; the residuals' centre moves with the prediction" if drifts else ""
+        rows = [
+            ("noise", f"{self.noise}: {self._describe_noise()}"),
+            ("loss", f"{self.loss!r}, which estimates {self.statistic}"),
+            ("bias", f"{self.bias:+.3g} (mean of y_pred - y_true){drift}"),
+            ("outliers", f"{self.outlier_share:.2%} beyond 3 robust sigmas (Gaussian: 0.27%)"),
+            ("spread", self._describe_spread()),
+            ("others", f"{self._describe_others()} (log-likelihood a point, against the choice)"),
+            *(("note", note) for note in self._notes()),
+        ]
+        lines = (f"  {label:<9} {text}" for label, text in rows)
+        return "\n".join([f"Diagnosis of {self.count:,} residuals{sampled}", *lines])
+
+    def plot(self) -> "Figure":
+        """The residuals against the fitted densities, a Q-Q plot, and spread against prediction.
+
+        Needs Matplotlib: `pip install "fusedloss[plot]"`.
+        """
+        from fusedloss._diagnose._plot import draw
+
+        return draw(self._contest, f"{self.noise} noise: {self.loss!r}")
+
+    def _describe_noise(self) -> str:
+        description = _DESCRIPTIONS[self.noise]
+        model = self._contest.models.get(self.noise)
+        if model and self.noise == "student_t":
+            return f"{description}, {model.shape:.2g} degrees of freedom"
+        if model and self.noise == "asymmetric":
+            side = "above" if model.above < 0.5 else "below"
+            return f"{description}, with the target's long tail {side} the prediction"
+        return description
+
+    def _describe_spread(self) -> str:
+        if not self.heteroscedastic:
+            return "no sign that it changes with the prediction"
+        if self.noise == "poisson":
+            return "changes with the prediction, as the Poisson loss expects"
+        return "changes with the prediction: weight the rows, or predict a scale or quantiles too"
+
+    def _describe_others(self) -> str:
+        chosen = self.log_likelihoods[self.noise]
+        ranked = sorted(self.log_likelihoods.items(), key=lambda item: -item[1])
+        return ", ".join(
+            f"{name} {value - chosen:+.3f}" if chosen - value < 100 else f"{name} < -100"
+            for name, value in ranked
+            if name != self.noise
+        )
+
+    def _notes(self) -> list[str]:
+        notes = []
+        if self.noise == "asymmetric":
+            notes.append("under skew the statistics differ: keep MSE() if you need the mean")
+        if self.dispersion is not None and self.noise != "poisson":
+            notes.append(
+                f"the targets may be counts, with {self.dispersion:.3g} times Poisson's variance; "
+                "Poisson() still estimates their mean"
+            )
+        return notes
