@@ -1,5 +1,6 @@
 """Weighted quantiles against sorting with exact integer weights."""
 
+import tracemalloc
 from fractions import Fraction
 
 import numpy as np
@@ -65,3 +66,12 @@ def test_nan_of_weight_zero_is_left_out(n):
 
 def test_midpoint_does_not_overflow():
     assert median(np.array([1.5e308, 1.7e308])) == 1.6e308
+
+
+def test_the_working_copy_is_freed_on_return():
+    values = np.arange(1e6)
+    tracemalloc.start()
+    median(values)
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held < values.nbytes / 2

@@ -60,23 +60,22 @@ def quantile_bounds(
 def _select_ranks(rows: NDArray[Any], ranks: NDArray[np.intp]) -> NDArray[Any]:
     # NumPy's vectorised selection takes one rank at a time, of 32- or 64-bit numbers.
     work = rows.astype(np.promote_types(rows.dtype, np.float32), order="C")
-
-    def place(wanted: list[int], start: int, stop: int) -> None:
-        if not wanted:
-            return
-        middle = len(wanted) // 2
-        rank, part = wanted[middle], work[:, start:stop]
-        if wanted == [stop - 1]:
-            part[:, -1] = part.max(axis=1)
-        elif wanted == [start]:
-            part[:, 0] = part.min(axis=1)
-        else:
-            part.partition(rank - start, axis=1)
-            place(wanted[:middle], start, rank)
-            place(wanted[middle + 1 :], rank + 1, stop)
-
-    place(sorted(set(ranks.tolist())), 0, work.shape[1])
+    _place(work, np.unique(ranks))
     return work[:, ranks]
+
+
+def _place(rows: NDArray[Any], ranks: NDArray[np.intp]) -> None:
+    """Put the values of the given ranks, which ascend, where a sort would put them."""
+    if ranks.tolist() == [0]:
+        rows[:, 0] = rows.min(axis=1)
+    elif ranks.tolist() == [rows.shape[1] - 1]:
+        rows[:, -1] = rows.max(axis=1)
+    elif len(ranks):
+        middle = len(ranks) // 2
+        rank = ranks[middle]
+        rows.partition(rank, axis=1)
+        _place(rows[:, :rank], ranks[:middle])
+        _place(rows[:, rank + 1 :], ranks[middle + 1 :] - rank - 1)
 
 
 def _select_weighted(rows: NDArray[Any], weights: Floats, targets: Floats) -> NDArray[Any]:
