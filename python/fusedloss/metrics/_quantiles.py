@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fusedloss import _core, _order
 from fusedloss._keywords import ALL_AXES, REDUCTIONS
@@ -14,6 +15,7 @@ from fusedloss.metrics._multioutput import combine, narrowed, read_multioutput, 
 from fusedloss.metrics._sample import ABSOLUTE_ERROR, RAISE, Floats, Sample, Sweep
 
 _ELEMENTWISE = REDUCTIONS.index("none")
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 def mean_pinball_loss(
@@ -37,14 +39,12 @@ def median_absolute_error(
     """The median of |y_pred − y_true|: the midpoint, where the weight splits evenly between two."""
     sample = Sample("median_absolute_error", y_true, y_pred, sample_weight)
     how = read_multioutput(multioutput, sample)
-    sample.summarise(ABSOLUTE_ERROR)  # It checks the values.
-    dtype = np.result_type(sample.target, sample.prediction)
-    single = dtype.kind == "f" and dtype.itemsize < 8
-    errors = np.empty(sample.target.shape[::-1], np.float32 if single else np.float64)
-    arrays = (sample.target.T, sample.prediction.T, None, None)
-    (kernel,) = ABSOLUTE_ERROR.kernels
-    _core.compute(kernel, arrays, 0, _ELEMENTWISE, ALL_AXES, RAISE, (errors,), False)
-    medians = _order.median(errors, None if sample.weights is None else sample.weights.T)
+    single = _is_single(np.promote_types(sample.target.dtype, sample.prediction.dtype))
+    errors = _absolute_errors(sample, single)
+    if sample.weights is None:
+        medians = _medians_in_place(errors)
+    else:
+        medians = _order.median(errors, sample.weights)
     if isinstance(how, str) and how == "raw_values":
         # Here scikit-learn's dtype is that of the difference, whatever the weights are.
         return narrowed(medians) if single else medians
@@ -87,6 +87,29 @@ def _read_alpha(given: Any) -> float:
     return as_number("alpha", given, "a number from 0 to 1", lambda x: 0 <= x <= 1)
 
 
+def _is_single(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind == "f" and dtype.itemsize < 8
+
+
+def _absolute_errors(sample: Sample, single: bool) -> NDArray[Any]:
+    """A new array of shape (outputs, rows): float32 if `single`, unless that might overflow."""
+    total = sum(sample.summarise_unweighted(ABSOLUTE_ERROR)[0].tolist()) * sample.rows
+    dtype = np.float32 if single and total < _FLOAT32_MAX else np.float64
+    errors = np.empty((sample.outputs, sample.rows), dtype)
+    (kernel,) = ABSOLUTE_ERROR.kernels
+    arrays = (sample.target.T, sample.prediction.T, None, None)
+    _core.compute(kernel, arrays, 0, _ELEMENTWISE, ALL_AXES, RAISE, (errors,), False)
+    return errors
+
+
+def _medians_in_place(rows: NDArray[Any]) -> Floats:
+    """Like `_order.median`, but it reorders the rows and so needs no copy of them."""
+    half, odd = divmod(rows.shape[1], 2)
+    rows.partition(half, axis=1)
+    upper = rows[:, half].astype(np.float64)
+    return upper if odd else upper / 2 + rows[:, :half].max(axis=1).astype(np.float64) / 2
+
+
 @functools.lru_cache(maxsize=64)
 def _pinball(alpha: float) -> Sweep:
     return Sweep(Statistic("pinball", (alpha,)))
@@ -104,8 +127,11 @@ def _d2_pinball(sample: Sample, alpha: float) -> Floats:
     losses = _mean_pinball(sample, alpha)
     if alpha in (0, 1):  # The least or the greatest target loses nothing.
         return share_explained(losses, np.zeros_like(losses))
-    weights = None if sample.weights is None else sample.weights.T
-    # The loss is flat between the bounds. The lower is a target, so float32 stays float32.
-    lower, _ = _order.quantile_bounds(sample.target.T, [alpha], weights)
-    constants = lower.T.astype(np.promote_types(sample.target.dtype, np.float32))
+    columns = sample.target.T
+    if sample.weights is not None:  # It takes several passes, which strides would slow down.
+        columns = np.ascontiguousarray(columns)
+    lower, _ = _order.quantile_bounds(columns, [alpha], sample.weights)
+    # The loss is flat between the bounds. The lower is a target, so float32 can stay float32.
+    single = _is_single(sample.target.dtype) and _is_single(sample.prediction.dtype)
+    constants = lower.T.astype(np.float32 if single else np.float64)
     return share_explained(losses, sample.summarise_constant(_pinball(alpha), constants)[0])

@@ -37,9 +37,9 @@ ABSOLUTE_ERROR = Sweep(ABSOLUTE)
 
 
 class Sample:
-    """A target and a prediction of shape (rows, outputs), and weights of shape (rows, 1) or None.
+    """A target and a prediction of shape (rows, outputs), and weights of shape (rows,) or None.
 
-    Their values are checked by `summarise`, which every metric calls.
+    Their values are checked as they are summarised.
     """
 
     __slots__ = ("_arrays", "_given", "_skips_rows", "metric", "prediction", "target", "weights")
@@ -66,6 +66,10 @@ class Sample:
             self._weigh(as_array("sample_weight", sample_weight))
 
     @property
+    def rows(self) -> int:
+        return len(self.target)
+
+    @property
     def outputs(self) -> int:
         return int(self.target.shape[1])
 
@@ -84,7 +88,7 @@ class Sample:
 
     def is_too_short_to_score(self) -> bool:
         """Whether there is a single row. If so, the metric's caller is warned."""
-        if len(self.target) > 1:
+        if self.rows > 1:
             return False
         self._check_values()
         message = f"{self.metric} is not well-defined with less than two samples."
@@ -98,10 +102,16 @@ class Sample:
             self._checked(sweep, None, True)
         return self._checked(sweep, self.weights, finished)
 
+    def summarise_unweighted(self, sweep: Sweep) -> Floats:
+        """`summarise` with every row counted once. The weights are still checked."""
+        if self.weights is not None and (self._skips_rows or self.weights.max() == math.inf):
+            require_weights("sample_weight", self.weights)
+        return self._checked(sweep, None, True)
+
     def summarise_constant(self, sweep: Sweep, constants: NDArray[Any]) -> Floats:
         """`summarise` for a model that predicts one constant an output. It checks no values."""
         prediction = np.broadcast_to(constants, self.target.shape)
-        arrays = (self.target, prediction, None, self.weights)
+        arrays = (self.target, prediction, None, _column(self.weights))
         return _core.summarise(sweep.kernels, arrays, ROWS, RAISE, True)
 
     def _weigh(self, weights: NDArray[Any]) -> None:
@@ -115,10 +125,10 @@ class Sample:
             require_weights("sample_weight", weights)
             raise ValueError("sample_weight is all zeros: at least one weight must be positive")
         self._arrays += (weights,)
-        self.weights = weights[:, None]
+        self.weights = weights
 
     def _checked(self, sweep: Sweep, weights: NDArray[Any] | None, finished: bool) -> Floats:
-        arrays = (self.target, self.prediction, None, weights)
+        arrays = (self.target, self.prediction, None, _column(weights))
         try:
             results = _core.summarise(sweep.kernels, arrays, ROWS, RAISE, finished)
         except _core.Fault as fault:
@@ -134,7 +144,11 @@ class Sample:
         for name, array in zip(_NAMES.values(), self._arrays, strict=False):
             require(name, array, np.isfinite(array), f"{self.metric} needs finite values")
         if self.weights is not None:
-            require_weights("sample_weight", self.weights[:, 0])
+            require_weights("sample_weight", self.weights)
+
+
+def _column(weights: NDArray[Any] | None) -> NDArray[Any] | None:
+    return None if weights is None else weights[:, None]
 
 
 def _undefined_metric_warning() -> type[Warning]:
