@@ -30,7 +30,7 @@ include_directories(csrc)
 # Fusing only where the source says so keeps compensated sums exact, and a loss's value the same
 # whichever derivatives come with it.
 add_compile_options(-Wall -Wextra $<$<BOOL:${FUSEDLOSS_WERROR}>:-Werror>
-                    -ffp-contract=off -fno-math-errno)
+                    -Wno-psabi -ffp-contract=off -fno-math-errno)
 
 # NO_EXTRAS: link-time optimisation could move wide instructions into code that every processor runs.
 file(GLOB baseline_sources CONFIGURE_DEPENDS csrc/bindings/*.cpp csrc/losses/*.cpp csrc/runtime/*.cpp)
@@ -48,9 +48,10 @@ function(add_kernels isa)
     else()
       add_library(${objects} OBJECT csrc/kernels/losses.cpp)
       target_compile_definitions(${objects} PRIVATE FL_TYPE=${part} FL_TABLE=losses_${part})
-      # -O3 would copy each loop for every run-time option, and GCC's expression rebuilding would
-      # undo the lock step.
-      target_compile_options(${objects} PRIVATE -O2 $<$<CXX_COMPILER_ID:GNU>:-fno-tree-ter>)
+      # -O3 would copy each loop for every run-time option. GCC's flags keep the vectors of a
+      # Pack interleaved, and spill fewer of them.
+      target_compile_options(${objects} PRIVATE -O2
+        "$<$<CXX_COMPILER_ID:GNU>:-fno-tree-ter;-fschedule-insns;-fsched-pressure>")
     endif()
     target_compile_definitions(${objects} PRIVATE FL_ISA=${isa})
     target_compile_options(${objects} PRIVATE ${ARGN})

@@ -1,5 +1,7 @@
 #include "bindings/arrays.hpp"
 
+#include <unistd.h>
+
 #include "runtime/buffers.hpp"
 
 namespace fusedloss {
@@ -23,21 +25,36 @@ Dtype dtype_of(PyArrayObject* array) {
   throw py::type_error("the kernels read only arrays of real numbers");
 }
 
-constexpr const char* buffer_capsule = "fusedloss.Buffer";
+// A pooled array's base object. Views keep it alive too, so a buffer in use never returns to the
+// pool.
+struct Owner {
+  PyObject base;
+  Buffer buffer;
+};
 
-// The array's base object. Views keep it alive too, so a buffer in use never returns to the pool.
+PyTypeObject* owner_type = nullptr;
+
 py::object owner_of(Buffer buffer) {
-  PyObject* owner = PyCapsule_New(buffer.data, buffer_capsule, [](PyObject* capsule) {
-    void* data = PyCapsule_GetPointer(capsule, buffer_capsule);
-    const auto* end = static_cast<char*>(PyCapsule_GetContext(capsule));
-    release_buffer({data, static_cast<size_t>(end - static_cast<char*>(data))});
-  });
+  PyObject* owner = PyType_GenericAlloc(owner_type, 0);
   if (owner == nullptr) {
     release_buffer(buffer);
     throw py::error_already_set();
   }
-  PyCapsule_SetContext(owner, static_cast<char*>(buffer.data) + buffer.capacity);
+  reinterpret_cast<Owner*>(owner)->buffer = buffer;
   return py::reinterpret_steal<py::object>(owner);
+}
+
+void destroy_owner(PyObject* owner) {
+  release_buffer(reinterpret_cast<Owner*>(owner)->buffer);
+  owner_type->tp_free(owner);
+  Py_DECREF(owner_type);
+}
+
+// NumPy lets an array become writable again only if its base exports writable memory.
+int export_memory(PyObject* owner, Py_buffer* view, int flags) {
+  const Buffer& buffer = reinterpret_cast<Owner*>(owner)->buffer;
+  return PyBuffer_FillInfo(view, owner, buffer.data, static_cast<Py_ssize_t>(buffer.capacity), 0,
+                           flags);
 }
 
 }  // namespace
@@ -84,6 +101,28 @@ py::object new_array(std::span<const ptrdiff_t> shape, const ptrdiff_t* strides,
     throw py::error_already_set();
   }
   return result;
+}
+
+void define_buffers(py::module_& module) {
+  PyType_Slot slots[] = {{Py_tp_dealloc, reinterpret_cast<void*>(destroy_owner)},
+                         {Py_bf_getbuffer, reinterpret_cast<void*>(export_memory)},
+                         {}};
+  PyType_Spec spec{"fusedloss._core.Buffer", sizeof(Owner), 0,
+                   Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
+  owner_type = reinterpret_cast<PyTypeObject*>(PyType_FromSpec(&spec));
+  if (owner_type == nullptr) throw py::error_already_set();
+  module.def("drop_idle_buffers", drop_idle_buffers);
+}
+
+ReleaseGilFor::~ReleaseGilFor() {
+  if (state_ == nullptr) return;
+  try {
+    PyEval_RestoreThread(state_);
+  } catch (...) {
+    // At exit, Python before 3.14 ends a daemon thread here by unwinding it, which would abort the
+    // process. Later versions park the thread, as this does.
+    for (;;) pause();
+  }
 }
 
 const Statistic& as_statistic(py::handle capsule) {

@@ -37,6 +37,8 @@ void bind(Operand& operand, const Layout& layout, py::handle array);
 // Null strides mean C order. Large arrays come from the buffer pool.
 py::object new_array(std::span<const ptrdiff_t> shape, const ptrdiff_t* strides, int type);
 
+void define_buffers(py::module_& module);
+
 constexpr const char* statistic_capsule = "fusedloss.Statistic";
 const Statistic& as_statistic(py::handle capsule);
 
@@ -45,11 +47,14 @@ class ReleaseGilFor {
  public:
   explicit ReleaseGilFor(size_t elements) {
     constexpr size_t worthwhile = 16384;
-    if (elements >= worthwhile) released_.emplace();
+    if (elements >= worthwhile) state_ = PyEval_SaveThread();
   }
+  ReleaseGilFor(const ReleaseGilFor&) = delete;
+  ReleaseGilFor& operator=(const ReleaseGilFor&) = delete;
+  ~ReleaseGilFor();
 
  private:
-  std::optional<py::gil_scoped_release> released_;
+  PyThreadState* state_ = nullptr;
 };
 
 }  // namespace fusedloss

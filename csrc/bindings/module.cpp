@@ -2,7 +2,6 @@
 #include <pybind11/stl.h>
 
 #include "bindings/calls.hpp"
-#include "runtime/buffers.hpp"
 #include "runtime/threads.hpp"
 
 namespace fusedloss {
@@ -46,7 +45,6 @@ void define_settings(py::module_& module) {
   module.def("set_thread_limit", set_thread_limit);
   module.def("set_local_thread_limit", set_local_thread_limit);
   module.def("describe_process", describe_process);
-  module.def("drop_idle_buffers", drop_idle_buffers);
 }
 
 }  // namespace
@@ -56,7 +54,9 @@ PYBIND11_MODULE(_core, module) {
   if (_import_array() < 0) throw pybind11::error_already_set();
   module.def("statistic", fusedloss::make_statistic);
   fusedloss::define_fault(module);
+  fusedloss::define_buffers(module);
   fusedloss::define_calls(module);
+  fusedloss::define_labels(module);
   fusedloss::define_shortcut(module);
   fusedloss::define_settings(module);
 }

@@ -64,7 +64,7 @@ bool read_keywords(PyObject* keywords, PyObject* const* given, const Statistic& 
       understood = true;
     } else if (name == names.reduction) {
       understood = read_choice(given[i], names.reductions, options.reduction) &&
-                   (!statistic.root || options.reduction == Reduction::mean);
+                   (statistic.is_separable() || options.reduction == Reduction::mean);
     } else if (name == names.nan_policy) {
       understood = read_choice(given[i], names.nan_policies, options.nan_policy);
     } else if (name == names.sample_weight && is_plain(given[i], as_array(arrays[prediction]))) {
@@ -116,6 +116,7 @@ py::object serve(const Shortcut& self, PyObject* const* args, size_t count, PyOb
   if (!kernel) throw py::error_already_set();
   if (kernel.is_none()) return {};
   const Statistic& statistic = as_statistic(kernel);
+  if (self.order > 0 ? !statistic.differentiable : statistic.divisor != nullptr) return {};
   if (count != (statistic.reads == Reads::scale ? 4 : 3)) return {};
 
   Arrays arrays;
@@ -129,8 +130,8 @@ py::object serve(const Shortcut& self, PyObject* const* args, size_t count, PyOb
       !read_keywords(keywords, args + count, statistic, arrays, options, results)) {
     return {};
   }
-  const bool simple = !arrays[weight] && !statistic.root && options.nan_policy != NanPolicy::omit &&
-                      options.reduction != Reduction::none;
+  const bool simple = !arrays[weight] && statistic.is_separable() &&
+                      options.nan_policy != NanPolicy::omit && options.reduction != Reduction::none;
   const bool single = PyArray_TYPE(reinterpret_cast<PyArrayObject*>(args[2])) == NPY_FLOAT;
   if (simple &&
       (single ? statistic.fits_float && compute_small<float>(statistic, arrays, options, results)

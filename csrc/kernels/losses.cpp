@@ -11,11 +11,12 @@ namespace {
 using T = FL_TYPE;
 using Vector = Pack<T, 1>;
 
-// Four vectors hide most latency. SSE2 has too few registers for more than two.
-#if defined(__SSE2__) && !defined(__AVX2__)
-constexpr int lock_step = 2;
+// As many vectors as the registers hold.
+template <class Loss>
+#if defined(__AVX512F__) || defined(__aarch64__)
+constexpr int lock_step = Loss::is_serial ? 8 : 4;
 #else
-constexpr int lock_step = 4;
+constexpr int lock_step = Loss::is_serial || Loss::cost < 3 ? 4 : 2;
 #endif
 
 // A running sum moves on to float64 after this many steps, which bounds its rounding error.
@@ -99,7 +100,7 @@ FL_INLINE void put(const Block<T>& block, Result which, size_t i, const V& x) {
 
 template <class Loss, int Order>
 double fused(const void* erased, const Block<T>& given) {
-  using V = Pack<T, lock_step>;
+  using V = Pack<T, lock_step<Loss>>;
   constexpr size_t stretch = steps_per_partial_sum * V::size;
   constexpr bool has_scale = Loss::reads == Reads::scale;
   // Local copies, which the compiler knows that no store can change.

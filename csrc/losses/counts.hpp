@@ -61,6 +61,7 @@ struct Poisson : Traits {
 template <bool LogLink>
 struct Tweedie : Traits {
   static constexpr int cost = 12;
+  static constexpr bool is_serial = true;
   // Rounding exp p to float32 would cost the digits of a good fit.
   static constexpr bool needs_double = LogLink;
 
@@ -68,7 +69,7 @@ struct Tweedie : Traits {
   Constant rate, inverse_rate, inverse_other, reach;
   Constant series32[8], series64[13];
   Constant lowest_target;  // The largest one outside the domain.
-  bool near_poisson;
+  bool near_poisson, whole_powers;
 
   explicit Tweedie(Parameters given)
       : power(given[0]), a(1 - power.wide), b(2 - power.wide), near_poisson(given[0] < 1.5) {
@@ -77,12 +78,9 @@ struct Tweedie : Traits {
     };
     inverse_a = reciprocal(a);
     inverse_b = reciprocal(b);
-    // A rate this small gives E = L to the last digit, without a division by zero.
-    const long double k = near_poisson ? a.wide : b.wide;
-    rate = Constant(k != 0 ? k : 0x1p-64L);
-    if (k == 0) rate.as_float = 0x1p-32F;
+    rate = near_poisson ? a : b;
     inverse_rate = reciprocal(rate);
-    inverse_rate.as_float = 1 / rate.as_float;
+    whole_powers = rate.wide == 0;
     inverse_other = near_poisson ? inverse_b : inverse_a;
     reach = Constant(std::max({1.0L, std::abs(a.wide), std::abs(b.wide)}));
     lowest_target = Constant(given[0] <= 0 ? not_a_number : 0);
@@ -141,21 +139,25 @@ struct Tweedie : Traits {
   template <class V>
   FL_INLINE Terms<V> operator()(const Point<V>& at) const {
     const V mean = LogLink ? exp(at.p) : at.p;
-    const V log_mean = LogLink ? at.p : log(at.p);
     const V inverse = 1.0 / mean;
     const V ratio = at.y * inverse;
     const V excess = (at.y - mean) * inverse;
     const auto positive = at.y > 0.0;
     const V gap = Logarithm<V>(select(positive, ratio, V(2.0)), excess).value();
 
-    const V growth = expm1_in_range(gap * rate) * inverse_rate;
+    // Poisson and Gamma, the usual choices, need no powers.
+    const V growth = whole_powers ? gap : expm1_in_range(gap * rate) * inverse_rate;
     const V closed = fma(near_poisson ? ratio : V(1.0), growth, -excess) * inverse_other;
     const V series = gap * gap * polynomial(gap, series32, series64);
     const V shape = select(positive, select(abs(gap) * reach < 0.5, series, closed),
                            fnma(ratio, V(inverse_a), V(inverse_b)));
 
-    const V exponent = log_mean * b;
-    const V size = exp_in_range(exponent) * 2.0;
+    V exponent = 0.0;
+    V size = near_poisson ? mean + mean : V(2.0);
+    if (!whole_powers) {
+      exponent = (LogLink ? at.p : log(at.p)) * b;
+      size = exp_in_range(exponent) * 2.0;
+    }
     V value = size * shape;
     // Only at power 0 does a negative target keep its own term, y².
     if (LogLink && power.as_double == 0) value = fma(min(at.y, V(0.0)), at.y, value);

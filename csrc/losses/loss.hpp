@@ -42,6 +42,8 @@ struct Traits {
   static constexpr Reads reads = Reads::pair;
   static constexpr bool differentiable = true;
   static constexpr bool needs_double = false;
+  // One long chain of dependent steps, which runs faster with more vectors in lock step.
+  static constexpr bool is_serial = false;
   // Time per element in units of MSE's, roughly. It decides when threads pay.
   static constexpr int cost = 1;
 };

@@ -41,6 +41,7 @@ struct Huber : Traits {
 
 struct LogCosh : Traits {
   static constexpr int cost = 6;
+  static constexpr bool is_serial = true;
 
   // With t = expm1|r|, cosh r − 1 = t²/2(t + 1) and tanh|r| = t(t + 2)/(t(t + 2) + 2): neither
   // cancels. Past `far`, where t² would soon overflow, the loss is a straight line.

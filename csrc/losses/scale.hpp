@@ -59,12 +59,16 @@ struct ScaleTraits : Traits {
 
 template <bool LogLink>
 struct Gaussian : ScaleTraits<LogLink> {
+  // log(2π)/2, which PyTorch leaves out. Subtracting it afterwards would cancel.
+  Constant offset;
+  explicit Gaussian(Parameters given) : offset(given[0]) {}
+
   template <class V>
   FL_INLINE Terms<V> operator()(const Point<V>& at) const {
     const Scale<LogLink, V> variance(at.third);
     const V grad = at.r() * variance.inverse;
     const V misfit = grad * at.r() * 0.5;
-    return variance.linked({misfit + fma(variance.logarithm, V(0.5), V(log_two_pi / 2)), grad,
+    return variance.linked({misfit + fma(variance.logarithm, V(0.5), V(offset)), grad,
                             variance.inverse, variance.one_minus(at.r(), at.r()) * 0.5, misfit});
   }
 };

@@ -45,7 +45,8 @@ struct Entry {
               }
               statistic.examine = examine<Loss>;
               statistic.reads = Loss::reads;
-              statistic.differentiable = Loss::differentiable;
+              statistic.differentiable =
+                  Loss::differentiable && statistic.reducer == Reducer::total;
               statistic.fits_float = !Loss::needs_double;
               statistic.cost = Loss::cost;
             }};
@@ -55,7 +56,7 @@ struct Entry {
 constexpr auto entries = for_every_loss<Entry>();
 
 // Formulas square and invert their parameters, and the results must stay well inside float32.
-bool is_moderate(double x) { return x == 0 || (std::abs(x) >= 1e-9 && std::abs(x) <= 1e9); }
+bool is_moderate(double x) { return x == 0 || (std::abs(x) >= 1e-18 && std::abs(x) <= 1e18); }
 
 }  // namespace
 

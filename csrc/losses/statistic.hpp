@@ -21,6 +21,9 @@ struct Statistic {
   Statistic(std::string_view name, Parameters parameters, Parameters head_levels, Reducer how,
             bool take_root);
 
+  // Whether the value is a plain mean or sum of the elements.
+  [[nodiscard]] bool is_separable() const { return differentiable && !root && !divisor; }
+
   Reducer reducer;
   bool root;  // The result is the root of the mean.
   // If set, the result is the mean as a percentage of this one's.

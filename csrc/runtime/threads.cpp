@@ -6,7 +6,9 @@
 #include <array>
 #include <chrono>
 #include <exception>
+#include <thread>
 #include <utility>
+#include <vector>
 
 #ifdef _OPENMP
 #include <omp.h>
@@ -88,6 +90,21 @@ struct Caller {
   ~Caller() { --callers; }
 };
 
+// libgomp ends the process if it can't start a thread, so the first attempt is ours. The C library
+// keeps the stacks for the team.
+bool can_start(int threads) {
+  thread_local int proven = 1;
+  if (threads <= proven) return true;
+  std::vector<std::thread> trials;
+  try {
+    for (; proven < threads; ++proven) trials.emplace_back([] {});
+  } catch (const std::exception&) {
+    proven -= static_cast<int>(trials.size());
+  }
+  for (std::thread& trial : trials) trial.join();
+  return threads <= proven;
+}
+
 void run_team(int threads, size_t count, double start, const std::function<void(Tasks&)>& work) {
   thread_local std::array<Tasks::Share, most_threads> storage;
   const std::span shares(storage.data(), static_cast<size_t>(threads));
@@ -152,7 +169,7 @@ void run_tasks(size_t count, [[maybe_unused]] double nanoseconds,
     const double start = now();
     const int fair_share = limit_for(usable_cores(start)) / caller.including_this;
     const int threads = std::min(fair_share, static_cast<int>(worthwhile));
-    if (threads > 1 && ledger.worth_a_team(start, nanoseconds)) {
+    if (threads > 1 && ledger.worth_a_team(start, nanoseconds) && can_start(threads)) {
       run_team(threads, count, start, work);
     } else {
       run_alone(count, work);

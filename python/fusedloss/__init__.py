@@ -1,6 +1,8 @@
 """Regression losses for NumPy arrays: value, gradient and Hessian from one fused pass."""
 
-from fusedloss import _runtime
+from fusedloss import _runtime, quantiles, reference
+from fusedloss._accumulator import Accumulator
+from fusedloss._diagnose import Diagnosis, diagnose
 from fusedloss._evaluate import evaluate
 from fusedloss._loss import Loss
 from fusedloss._losses.likelihood import (
@@ -29,6 +31,7 @@ from fusedloss._losses.residual import (
 )
 from fusedloss._losses.scores import R2, Bias, ExplainedVariance, MaxError
 from fusedloss._runtime import get_num_threads, info, set_num_threads
+from fusedloss._validate import validate
 
 __version__ = "0.1.0"
 
@@ -42,8 +45,10 @@ __all__ = [
     "RMSLE",
     "SMAPE",
     "WAPE",
+    "Accumulator",
     "Bias",
     "Cauchy",
+    "Diagnosis",
     "EpsilonInsensitive",
     "Expectile",
     "ExplainedVariance",
@@ -63,10 +68,14 @@ __all__ = [
     "StudentTNLL",
     "Tukey",
     "Tweedie",
+    "diagnose",
     "evaluate",
     "get_num_threads",
     "info",
+    "quantiles",
+    "reference",
     "set_num_threads",
+    "validate",
 ]
 
 # Pickles name a class by its module. The public one will still be there when files have moved.
@@ -75,19 +84,3 @@ for _name in __all__:
         globals()[_name].__module__ = __name__
 
 _runtime.configure()
-
-
-def __getattr__(name: str) -> object:
-    import importlib
-
-    homes = {
-        "validate": "_validate",
-        "diagnose": "_diagnose",
-        "Diagnosis": "_diagnose",
-        "Accumulator": "_accumulator",
-    }
-    if name in homes:
-        return getattr(importlib.import_module(f"fusedloss.{homes[name]}"), name)
-    if name in ("reference", "quantiles"):
-        return importlib.import_module(f"fusedloss.{name}")
-    raise AttributeError(name)

@@ -65,6 +65,8 @@ class Loss:
     _rooted: ClassVar[bool] = False
     _mean_only: ClassVar[bool] = False
     _differentiable: ClassVar[bool] = True
+    # The loss depends on y_pred − y_true alone.
+    _of_residual: ClassVar[bool] = False
     # With `axis=None`, the columns are scored apart and then averaged.
     _by_column: ClassVar[bool] = False
 
@@ -73,7 +75,7 @@ class Loss:
 
     def __post_init__(self) -> None:
         self._check_parameters()
-        plain = len(self._statistics()) == 1 and self._differentiable and not self._heads
+        plain = not self._by_column and not self._heads
         object.__setattr__(self, "_shortcut_kernel", self._compiled() if plain else None)
 
     def __reduce__(self) -> tuple[type["Loss"], tuple[Any, ...]]:
@@ -220,7 +222,7 @@ class Loss:
             raise ValueError(f'{name} takes only reduction="mean", not {reduction!r}')
         if out is not None and order == 0 and reduction != "none":
             raise ValueError('in a plain call, out takes the array of reduction="none"')
-        if order == 0 and (len(plan.kernels) > 1 or not self._differentiable):
+        if order == 0 and len(plan.kernels) > 1:
             return plan.evaluate(call, axis, nan_policy)[name]
 
         outs: Outs = () if out is None else unnest(out, order, call)

@@ -84,9 +84,10 @@ class _TwoParameter(Linked):
         return logarithm + ("a variance" if self._third == "variance" else "a scale")
 
     def _statistics(self) -> tuple[Statistic, ...]:
-        parameters = self._parameters()
-        link = parameters.pop("link")
-        return (Statistic(f"{self._kernel}_{link}", tuple(parameters.values())),)
+        return (Statistic(f"{self._kernel}_{self._parameters()['link']}", self._constants()),)
+
+    def _constants(self) -> tuple[float, ...]:
+        return ()
 
     def _needs(self) -> Mapping[int, str]:
         return {THIRD: f"a {self._third} > 0"}
@@ -101,6 +102,9 @@ class GaussianNLL(_TwoParameter):
     link: Link = "identity"
     _kernel: ClassVar[str] = "gaussian"
     _third: ClassVar[str] = "variance"
+
+    def _constants(self) -> tuple[float, ...]:
+        return (math.log(math.tau) / 2,)
 
 
 class LaplaceNLL(_TwoParameter):
@@ -128,6 +132,9 @@ class StudentTNLL(_TwoParameter):
     def _check_parameters(self) -> None:
         super()._check_parameters()
         set_positive(self, "df")
+
+    def _constants(self) -> tuple[float, ...]:
+        return (self.df,)
 
 
 class GaussianCRPS(_TwoParameter):

@@ -6,12 +6,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from fusedloss._loss import Loss
 from fusedloss._losses.parameters import as_number, set_non_negative
+from fusedloss._losses.residual import ResidualLoss
 from fusedloss._statistic import Statistic
 
 
-class _Levelled(Loss):
+class _Levelled(ResidualLoss):
     tau: float | Sequence[float] = 0.5
     _kernel: ClassVar[str]
 

@@ -13,21 +13,25 @@ HALF_SQUARED = Statistic("squared", (0.5,))
 ABSOLUTE = Statistic("absolute")
 
 
-class MSE(Loss):
+class ResidualLoss(Loss):
+    _of_residual: ClassVar[bool] = True
+
+
+class MSE(ResidualLoss):
     """Squared error, r². It estimates the mean."""
 
     def _statistics(self) -> tuple[Statistic, ...]:
         return (SQUARED,)
 
 
-class HalfSquaredError(Loss):
+class HalfSquaredError(ResidualLoss):
     """r²/2, whose gradient is the residual itself. It estimates the mean."""
 
     def _statistics(self) -> tuple[Statistic, ...]:
         return (HALF_SQUARED,)
 
 
-class RMSE(Loss):
+class RMSE(ResidualLoss):
     """√(mean r²), pooled over all that is reduced. It has the same minimiser as MSE."""
 
     _rooted: ClassVar[bool] = True
@@ -37,14 +41,14 @@ class RMSE(Loss):
         return (SQUARED,)
 
 
-class MAE(Loss):
+class MAE(ResidualLoss):
     """Absolute error, |r|. It estimates the median."""
 
     def _statistics(self) -> tuple[Statistic, ...]:
         return (ABSOLUTE,)
 
 
-class Huber(Loss):
+class Huber(ResidualLoss):
     """r²/2 up to |r| = delta, and delta·(|r| − delta/2) beyond. `delta` may be infinite."""
 
     delta: float = 1.0
@@ -65,7 +69,7 @@ class Huber(Loss):
         return (HALF_SQUARED if self.delta == math.inf else Statistic("huber", (self.delta, 1.0)),)
 
 
-class SmoothL1(Loss):
+class SmoothL1(ResidualLoss):
     """Huber(beta)/beta, which is MAE at beta = 0."""
 
     beta: float = 1.0
@@ -77,14 +81,14 @@ class SmoothL1(Loss):
         return (Statistic("huber", (self.beta, self.beta)) if self.beta else ABSOLUTE,)
 
 
-class LogCosh(Loss):
+class LogCosh(ResidualLoss):
     """log cosh r: r²/2 near 0, and |r| − log 2 far from it."""
 
     def _statistics(self) -> tuple[Statistic, ...]:
         return (Statistic("log_cosh"),)
 
 
-class PseudoHuber(Loss):
+class PseudoHuber(ResidualLoss):
     """delta²·(√(1 + (r/delta)²) − 1), a smooth Huber loss."""
 
     delta: float = 1.0
@@ -96,7 +100,7 @@ class PseudoHuber(Loss):
         return (Statistic("pseudo_huber", (self.delta,)),)
 
 
-class EpsilonInsensitive(Loss):
+class EpsilonInsensitive(ResidualLoss):
     """max(|r| − epsilon, 0), the loss of support vector regression."""
 
     epsilon: float = 0.1
@@ -108,7 +112,7 @@ class EpsilonInsensitive(Loss):
         return (Statistic("epsilon_insensitive", (self.epsilon,)),)
 
 
-class _Robust(Loss):
+class _Robust(ResidualLoss):
     """A loss that is quadratic for |r| well under c."""
 
     c: float = 1.0
