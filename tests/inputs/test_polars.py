@@ -61,11 +61,13 @@ def test_rows_of_several_axes():
     clean = np.arange(12, dtype=np.float32).reshape(2, 3, 2)
     reads_as(pl.Series(clean), clean)
     reads_as(pl.Series(clean)[:0], clean[:0])
+    reads_as(pl.Series(clean.tolist()), clean.astype(float))
     reads_as(pl.Series(clean).extend_constant(None, 1), np.vstack([clean, clean[:1] * nan]))
 
 
 def test_ragged_rows():
     refused(pl.Series([[1], [2, 3]]), "is ragged", ValueError)
+    refused(pl.Series([[[1]], [[2, 3, 4]]]), "is ragged", ValueError)
 
 
 def test_frames():

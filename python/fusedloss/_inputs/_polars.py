@@ -51,6 +51,6 @@ def _from_series(name: str, series: Any, read: Reader, pl: Any) -> Input:
         if series.null_count() or not len(series) * kind.size:
             columns = [read(name, series.arr.get(i)) for i in range(kind.size)]
             return as_columns(name, columns, len(series))
-        items = read(name, series.reshape((-1,)))
-        return items.reshape((len(series), *kind.shape))
+        items = read(name, series.arr.explode())
+        return items.reshape((len(series), kind.size, *items.shape[1:]))
     raise not_real(name, f"Polars' {kind}")
