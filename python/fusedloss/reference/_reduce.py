@@ -1,0 +1,150 @@
+"""From a formula's terms to a call's results: weights, reductions and pooled losses."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fusedloss._losses.relative import RMSLE, WAPE
+from fusedloss._losses.residual import RMSE
+from fusedloss._losses.scores import R2, ExplainedVariance, MaxError
+from fusedloss.reference._formulas import formula
+from fusedloss.reference._problem import Point, Problem, refuse
+from fusedloss.reference._special import Array, Number, Sized, add
+
+_EXPLAINED = (R2, ExplainedVariance)
+
+
+@dataclass(frozen=True)
+class Slices:
+    """Weighted reductions over some axes, which the results keep with length 1."""
+
+    w: Array
+    axes: tuple[int, ...]
+
+    def kept(self, values: Number, otherwise: float = 0.0) -> Array:
+        """`values` where the weight is positive."""
+        return np.where(self.w > 0, values, otherwise)
+
+    def sum(self, values: Number) -> Array:
+        """Σ w·values. NumPy sums pairwise only along a contiguous axis, so make one."""
+        last = tuple(range(-len(self.axes), 0))
+        terms = np.moveaxis(self.kept(self.w * values), self.axes, last)
+        return np.expand_dims(terms.copy(order="C").sum(axis=last), self.axes)
+
+    def mean(self, values: Number) -> Array:
+        """Σ w·values / Σ w."""
+        return np.asarray(self.sum(values) / self.sum(1.0))
+
+    def max(self, values: Array) -> Array:
+        """The largest value that counts."""
+        return np.asarray(self.kept(values, -np.inf).max(self.axes, keepdims=True, initial=-np.inf))
+
+    def variance(self, values: Array) -> Array:
+        """Exactly 0 for a constant, and undisturbed by a large offset."""
+        centred = values - self.mean(values)
+        spread = self.mean((centred - self.mean(centred)) ** 2)
+        return np.where(self.max(values) == -self.max(-values), 0.0, spread)
+
+
+def solve(problem: Problem) -> list[Sized]:
+    """The value, the gradients and the Hessians. The one for a third argument is second of each."""
+    x, reduction = problem.point, problem.reduction
+    by_column = len(problem.axes) == x.p.ndim and isinstance(x.loss, _EXPLAINED)
+    slices = Slices(x.w, problem.axes[:1] if by_column else problem.axes)
+    with np.errstate(all="ignore"):
+        terms = _terms(x)
+        if reduction == "mean":
+            # A mean doesn't depend on the unit of the weights, so keep products with them in range.
+            _, exponent = np.frexp(slices.max(x.w))
+            x = replace(x, w=np.ldexp(x.w, -np.minimum(exponent, 64)))
+            slices = replace(slices, w=x.w)
+            value, derivatives, divisor = _mean(x, slices, terms)
+            empty = (slices.sum(1.0) == 0) | (divisor == 0)
+        else:
+            value, *derivatives = (term.each(lambda part: x.w * part) for term in terms)
+            empty = np.asarray(False)
+        unused = (x.w == 0) | empty
+        derivatives = [d.each(lambda part: np.where(unused, 0.0, part)) for d in derivatives]
+        if problem.scalar_third:
+            derivatives[1::2] = [d.each(np.sum) for d in derivatives[1::2]]
+        if reduction == "none":
+            return [value.each(slices.kept), *derivatives]
+        if reduction == "sum":
+            value = terms[0].each(slices.sum)
+
+        if len(problem.axes) == x.p.ndim:
+            if empty.any() or empty.size == 0:
+                raise ValueError(f"{x.name} is a mean of nothing here")
+            if np.isnan(value.value).any() and not x.missing.any():
+                raise ValueError(f"{x.name} has no limit here: infinite terms cancel")
+        value = value.each(lambda part: np.where(empty, np.nan, part).squeeze(slices.axes))
+        return [value.each(np.mean) if by_column else value, *derivatives]
+
+
+def _terms(x: Point) -> list[Sized]:
+    """The formula's terms, checked, in the order of the results, and NaN where one is missing."""
+    missing = x.missing
+    terms = [term if isinstance(term, Sized) else add(term) for term in formula(x.loss, x)]
+    terms = [term.each(lambda part: np.where(missing, np.nan, part)) for term in terms]
+    undecided = np.isinf(x.y) & (x.y == x.p) | np.isinf(x.r) & np.isposinf(x.third)
+    no_limit = (x.w > 0) & ~missing & (undecided | np.isnan(terms[0].value))
+    refuse("y_pred", x.p, no_limit, f"{x.name} has no limit there")
+    if len(terms) == 1:
+        return terms
+
+    # A Hessian's errors count against its gradient over the distance in which that changes.
+    units = [np.where(x.r == 0, np.inf, abs(x.r))]
+    if x.loss._third:
+        units.append(x.third if getattr(x.loss, "link", None) == "identity" else np.ones(()))
+    grads = terms[1::2]
+    hessians = (
+        Sized(hess.value, np.fmax(hess.size, grad.size / unit))
+        for grad, hess, unit in zip(grads, terms[2::2], units, strict=True)
+    )
+    return [terms[0], *grads, *hessians]
+
+
+def _mean(x: Point, slices: Slices, terms: list[Sized]) -> tuple[Sized, list[Sized], Array]:
+    """The value and derivatives under `reduction="mean"`, and the divisor of the mean."""
+    loss, values, divisor = x.loss, terms[0].value, slices.sum(1.0)
+    if isinstance(loss, MaxError):
+        return add(slices.max(abs(values))), [], divisor
+    if isinstance(loss, (*_EXPLAINED, WAPE)):
+        x.require("y_true", np.isfinite(x.y), "a finite target")
+    if isinstance(loss, _EXPLAINED):
+        divisor, square = slices.variance(x.y), slices.mean(values**2)
+        error = square if isinstance(loss, R2) else slices.variance(values)
+        error = np.where(np.isinf(square), square, error)
+        size = 1 + np.sqrt(error) * np.sqrt(square) / divisor
+        return Sized(1 - error / divisor, size), [], divisor
+    if isinstance(loss, WAPE):
+        divisor = slices.sum(abs(x.y)) / 100
+
+    share = x.w / divisor
+    value = terms[0].each(lambda part: slices.sum(part) / divisor)
+    derivatives = [term.each(lambda part: share * part) for term in terms[1:]]
+    if isinstance(loss, WAPE):
+        derivatives[1] = terms[2]  # 0, whatever the divisor is.
+    if isinstance(loss, RMSE | RMSLE):
+        root = np.sqrt(value.value)
+        return add(root), _through_root(x, slices, root, *derivatives), divisor
+    return value, derivatives, divisor
+
+
+def _through_root(x: Point, slices: Slices, root: Array, grad: Sized, hess: Sized) -> list[Sized]:
+    """The derivatives of √mean, from those of the mean."""
+    factor = np.where(root == 0, 0.0, 0.5 / root)
+    slope = grad.value * factor
+    bend = 2 * slope**2 * factor
+    # In the limit, the infinite residuals are all that the mean holds.
+    infinite = np.isinf(x.r) & np.isinf(root)
+    inner = 1 / (1 + x.p) if isinstance(x.loss, RMSLE) else 1.0
+    limit = np.sign(x.r) * inner * x.w / np.sqrt(slices.sum(1.0) * slices.sum(infinite))
+    limit_of_hess = -limit * inner if isinstance(x.loss, RMSLE) else 0.0
+    return [
+        add(np.where(infinite, limit, slope)),
+        Sized(
+            np.where(infinite, limit_of_hess, hess.value * factor - bend),
+            np.where(infinite, np.abs(limit_of_hess), hess.size * factor + bend),
+        ),
+    ]
