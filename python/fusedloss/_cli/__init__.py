@@ -1,0 +1,174 @@
+"""The `fusedloss` command."""
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Sequence
+from itertools import product
+from typing import Any
+
+import fusedloss as fl
+from fusedloss._cli import _losses, _measure
+from fusedloss._cli._measure import Record
+from fusedloss._cli._output import duration, ratio, with_progress
+from fusedloss._table import aligned
+
+_DTYPES = ["float32", "float64"]
+_CHECK_SIZE = 10_007
+_BENCH_SIZE = 250_000
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command. The exit status is 1 if a check fails, and 2 for a bad argument."""
+    parser = _parser()
+    options = parser.parse_args(argv)
+    try:
+        found, text = options.run(options)
+    except MemoryError:
+        parser.error("not enough memory for this size")
+    except KeyboardInterrupt:
+        return 130
+    try:
+        print(json.dumps(found, indent=2) if getattr(options, "json", False) else text, flush=True)
+    except BrokenPipeError:
+        # A reader such as `head` has left. Python would try to flush once more at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return int(not found.get("ok", True))
+
+
+def _parser() -> argparse.ArgumentParser:
+    # With no default, a subcommand can't undo a --json that came before it.
+    output = argparse.ArgumentParser(add_help=False, argument_default=argparse.SUPPRESS)
+    output.add_argument("--json", action="store_true", help="print JSON instead of a table")
+    parser = argparse.ArgumentParser(
+        prog="fusedloss",
+        parents=[output],
+        description="With no command: check every loss against the reference, and time it.",
+    )
+    parser.add_argument("--version", action="version", version=f"fusedloss {fl.__version__}")
+    parser.set_defaults(run=_overview)
+    commands = parser.add_subparsers(title="commands")
+
+    def command(name: str, purpose: str, **defaults: Any) -> argparse.ArgumentParser:
+        subparser = commands.add_parser(name, parents=[output], help=purpose, description=purpose)
+        subparser.set_defaults(**defaults)
+        return subparser
+
+    check = command("check", "compare the kernels with the NumPy reference", run=_check)
+    bench = command("bench", "time value and gradient beside the plain NumPy formula", run=_bench)
+    command("info", "show the instruction set and the threads in use", run=_info)
+    for subparser, size in ((check, _CHECK_SIZE), (bench, _BENCH_SIZE)):
+        subparser.add_argument(
+            "--losses",
+            nargs="+",
+            type=_losses.parse,
+            default=_losses.catalogue(),
+            metavar="LOSS",
+            help="such as mse or 'Huber(delta=2)' (default: all)",
+        )
+        subparser.add_argument(
+            "--sizes",
+            nargs="+",
+            type=_count(at_least=2),
+            default=[size],
+            metavar="N",
+            help=f"numbers of elements, such as 1e6 (default: {size})",
+        )
+        subparser.add_argument("--dtypes", nargs="+", choices=_DTYPES, default=_DTYPES)
+    bench.add_argument(
+        "--threads",
+        nargs="+",
+        type=_count(at_least=1),
+        default=[None],
+        metavar="N",
+        help="thread counts (default: the library's)",
+    )
+    return parser
+
+
+def _count(at_least: int) -> Any:
+    def count(text: str) -> int:
+        number = float(text)
+        if not number.is_integer() or number < at_least:
+            raise argparse.ArgumentTypeError(f"{text} is not a whole number from {at_least} up")
+        return int(number)
+
+    return count
+
+
+def _info(options: argparse.Namespace) -> tuple[Record, str]:
+    found = dict(fl.info())
+    rows = [(key, " ".join(v) if isinstance(v, list) else str(v)) for key, v in found.items()]
+    return found, aligned(rows)
+
+
+def _check(options: argparse.Namespace) -> tuple[Record, str]:
+    jobs = list(product(options.losses, options.sizes, options.dtypes))
+    checks = [_measure.check(*job) for job in with_progress("checking", jobs)]
+    rows = [("loss", "dtype", "size", "error/allowed", "check")]
+    rows += [
+        (
+            c["loss"],
+            c["dtype"],
+            f"{c['size']:,}",
+            "inf" if c["error"] is None else f"{c['error']:.2f}",
+            _verdict([c]),
+        )
+        for c in checks
+    ]
+    return _with_heading({"checks": checks}, aligned(rows))
+
+
+def _bench(options: argparse.Namespace) -> tuple[Record, str]:
+    jobs = list(product(options.losses, options.sizes, options.dtypes, options.threads))
+    timings = []
+    try:
+        for loss, size, dtype, threads in with_progress("timing", jobs):
+            fl.set_num_threads(threads)
+            timings.append(_measure.bench(loss, size, dtype, budget=0.05))
+    finally:
+        fl.set_num_threads(None)
+    rows = [("loss", "dtype", "size", "threads", "fusedloss", "NumPy", "speed-up")]
+    rows += [
+        (
+            t["loss"],
+            t["dtype"],
+            f"{t['size']:,}",
+            str(t["threads"]),
+            duration(t["seconds"]),
+            duration(t["numpy_seconds"]),
+            ratio(t["speedup"]),
+        )
+        for t in timings
+    ]
+    return _with_heading({"timings": timings}, aligned(rows))
+
+
+def _overview(options: argparse.Namespace) -> tuple[Record, str]:
+    checks, timings = [], []
+    rows = [["loss", "check", *(cell for dtype in _DTYPES for cell in (dtype, "vs NumPy"))]]
+    for loss in with_progress("loss", _losses.catalogue()):
+        checked = [_measure.check(loss, _CHECK_SIZE, dtype) for dtype in _DTYPES]
+        timed = [_measure.bench(loss, _BENCH_SIZE, dtype, budget=0.008) for dtype in _DTYPES]
+        cells = (cell for t in timed for cell in (duration(t["seconds"]), ratio(t["speedup"])))
+        rows.append([_losses.label(loss), _verdict(checked), *cells])
+        checks += checked
+        timings += timed
+    caption = f"Times are for the value and gradient of {_BENCH_SIZE:,} elements."
+    return _with_heading({"checks": checks, "timings": timings}, f"{aligned(rows)}\n\n{caption}")
+
+
+def _verdict(checks: list[Record]) -> str:
+    return "ok" if all(check["ok"] for check in checks) else "FAILED"
+
+
+def _with_heading(found: Record, table: str) -> tuple[Record, str]:
+    """Adds the machine above the results, and the outcome of any checks below them."""
+    info = fl.info()
+    parts = [f"fusedloss {fl.__version__}, {info['isa']}, threads: {info['threads']}", table]
+    if checks := found.get("checks"):
+        failures = [check["report"] for check in checks if not check["ok"]]
+        parts += [*failures, f"{len(checks) - len(failures)} of {len(checks)} checks passed."]
+        found = {"ok": not failures, **found}
+    return {"info": info, **found}, "\n\n".join(parts)
