@@ -1,0 +1,118 @@
+"""The `fusedloss` command."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import fusedloss as fl
+from core.checks import assert_close, each, each_dtype
+from fusedloss._cli import _output, main
+from fusedloss.reference import plain
+from table import CASES, flatten
+
+
+@pytest.fixture
+def run(capsys):
+    def run(*arguments):
+        status = main(arguments)
+        return status, capsys.readouterr().out
+
+    return run
+
+
+def test_no_command_checks_and_times_every_loss():
+    done = subprocess.run(
+        [sys.executable, "-m", "fusedloss"], capture_output=True, text=True, check=True
+    )
+    heading, table, *_, outcome = done.stdout.strip().split("\n\n")
+    rows = table.splitlines()
+    assert fl.info()["isa"] in heading
+    assert len({len(row) for row in rows}) == 1
+    assert {row.split()[0] for row in rows} >= {type(case.loss).__name__ for case in CASES}
+    assert all(" ok " in row for row in rows[1:])
+    assert outcome == f"{2 * len(rows) - 2} of {2 * len(rows) - 2} checks passed."
+
+
+def test_a_reader_that_leaves_early_is_no_error():
+    command = [sys.executable, "-m", "fusedloss", "info"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
+def test_info(run):
+    assert json.loads(run("info", "--json")[1]) == json.loads(run("--json", "info")[1]) == fl.info()
+    assert ["isa", fl.info()["isa"]] in [line.split() for line in run("info")[1].splitlines()]
+
+
+def test_check_takes_losses_with_parameters(run):
+    status, text = run(
+        "check", "--losses", "log-cosh", "Pinball([0.1, 0.9])", "--sizes", "2", "1e3", "--json"
+    )
+    found = json.loads(text)
+    assert (status, found["ok"], len(found["checks"])) == (0, True, 8)
+    assert {check["loss"] for check in found["checks"]} == {"LogCosh", "Pinball(tau=(0.1, 0.9))"}
+
+
+@pytest.mark.parametrize("wrong", [1.0, np.nan])
+def test_a_failed_check_is_reported_and_is_the_exit_status(wrong, run, monkeypatch):
+    monkeypatch.setattr(fl.MAE, "__call__", lambda *arguments, **keywords: wrong)
+    arguments = "check", "--losses", "mae", "mse", "--sizes", "100"
+    status, text = run(*arguments)
+    assert status == 1
+    assert text.count("FAILED") == text.count("MAE() DIFFERS") == 2
+    status, text = run(*arguments, "--json")
+    found = json.loads(text, parse_constant=pytest.fail)
+    assert (status, found["ok"]) == (1, False)
+
+
+def test_bench_runs_the_grid_that_is_asked_for(run):
+    before = fl.get_num_threads()
+    arguments = "bench", "--losses", "huber", "--sizes", "100", "--dtypes", "float32"
+    timings = json.loads(run(*arguments, "--threads", "3", "1", "--json")[1])["timings"]
+    threads = (3, 1) if fl.info()["openmp"] else (1, 1)
+    assert [(t["loss"], t["size"], t["threads"]) for t in timings] == [
+        ("Huber", 100, n) for n in threads
+    ]
+    assert all(t["speedup"] == t["numpy_seconds"] / t["seconds"] for t in timings)
+    assert fl.get_num_threads() == before
+    assert "speed-up" in run(*arguments)[1]
+
+
+def test_progress_goes_to_standard_error(capsys, monkeypatch):
+    monkeypatch.setattr(_output, "PROGRESS_SECONDS", 0)
+    main(["check", "--losses", "mse", "--json"])
+    out, err = capsys.readouterr()
+    assert json.loads(out)["ok"]
+    assert err.splitlines() == ["checking 1 of 2", "checking 2 of 2"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--losses", "hubert"], "huber"),
+        (["--losses", "Huber(delta=-1)"], "delta"),
+        (["--losses", "Huber(width=1)"], "width"),
+        (["--losses", "Huber(1"], "Huber(1"),
+        (["--sizes", "1.5"], "whole number"),
+        (["--sizes", "many"], "many"),
+        (["--threads", "0"], "whole number"),
+    ],
+)
+def test_bad_arguments(arguments, message, capsys):
+    with pytest.raises(SystemExit) as stop:
+        main(["bench", *arguments])
+    assert stop.value.code == 2
+    assert message in capsys.readouterr().err
+
+
+@each_dtype
+@each([case for case in CASES if plain.mean_and_grad(case.loss)])
+def test_numpy_is_timed_on_the_same_job_in_the_same_dtype(case, dtype):
+    arrays = case.sample(200, dtype)
+    got = flatten(plain.mean_and_grad(case.loss)(*arrays))
+    assert {result.dtype.type for result in got} == {dtype}
+    assert_close(got, case.results(*arrays)[: len(got)], dtype)
