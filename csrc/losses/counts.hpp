@@ -115,7 +115,9 @@ struct Tweedie : Traits {
     constexpr long double far = 1000;
     const long double y = at.y.number;
     const long double log_mean = LogLink ? at.p.number : std::log(at.p.number);
-    if (std::isfinite(y) && std::abs(log_mean) * reach.wide < far) return {};
+    if (std::abs(log_mean - (y > 0 ? std::log(y) : 0)) * reach.wide < far && std::isfinite(y)) {
+      return {};
+    }
     if (std::isinf(y) && std::isinf(log_mean)) return {{not_a_number}};
     const auto term = [&](long double factor, long double exponent) {
       return factor == 0 || exponent == 0 ? factor : factor * std::exp(exponent * log_mean);
@@ -156,6 +158,8 @@ struct Tweedie : Traits {
     V size = near_poisson ? mean + mean : V(2.0);
     if (!whole_powers) {
       exponent = (LogLink ? at.p : log(at.p)) * b;
+      // Far past float64, and short of the wide type's own overflow.
+      if constexpr (is_wide<V>) exponent = clamp(exponent, V(8000.0));
       size = exp_in_range(exponent) * 2.0;
     }
     V value = size * shape;
@@ -164,7 +168,7 @@ struct Tweedie : Traits {
     if constexpr (!is_wide<V>) {
       // An exponential magnifies the rounding of its argument, which costs float32 its fifth digit.
       constexpr double trusted = is_single<V> ? 16 : 700;
-      value = nan_where((abs(exponent) > trusted) | (abs(gap * rate) > trusted), value);
+      value = nan_where((abs(exponent) > trusted) | (abs(gap) * reach > trusted), value);
     }
     if constexpr (LogLink) {
       return {value, -(size * excess), size * fnma(V(a), ratio, V(b))};

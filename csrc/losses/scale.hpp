@@ -127,10 +127,11 @@ struct StudentT : ScaleTraits<LogLink> {
     const V z = LogLink ? at.r() * scale.inverse : at.r() / at.third;
     const V u = z * z * inverse_df;
     const V damping = 1.0 / (u + 1.0);
-    const V pull = V(ratio) / (u + 1.0) * scale.inverse;
+    const V pull = V(ratio) / (u + 1.0);
     const V misfit = u * damping * df_plus_one;
     const V value = fma(log1p(u), V(df_plus_one) * 0.5, scale.logarithm + offset);
-    return scale.linked({value, z * pull, (1.0 - u) * damping * pull * scale.inverse,
+    return scale.linked({value, z * pull * scale.inverse,
+                         (1.0 - u) * damping * (pull * scale.inverse) * scale.inverse,
                          scale.one_minus(abs(at.r()), 1.0) * ((abs(z) + 1.0) * damping),
                          misfit * damping * 2.0});
   }
