@@ -1,0 +1,21 @@
+# clang-tidy, with the compile commands of the `objects` step.
+source .ci/common.sh
+
+# The kernels are compiled many times over. Each file is read once, with its first command.
+mkdir -p "$SCRATCH/tidy"
+python3 - "$SCRATCH/strict" "$SCRATCH/tidy" <<'PYTHON'
+import json, pathlib, sys
+source, target = (pathlib.Path(folder, "compile_commands.json") for folder in sys.argv[1:])
+first = {entry["file"]: entry for entry in reversed(json.loads(source.read_text()))}
+for entry in first.values():
+    entry["command"] = entry["command"].replace("-fno-tree-ter", "")  # Only GCC knows it.
+target.write_text(json.dumps(list(first.values())))
+PYTHON
+
+# Clang comes without omp.h. GCC's will do, once an attribute that Clang lacks is defined away.
+mkdir -p "$SCRATCH/tidy/include"
+printf '#define __malloc__(deallocator)\n#include "%s"\n#undef __malloc__\n' \
+  "$(g++ -print-file-name=include/omp.h)" >"$SCRATCH/tidy/include/omp.h"
+
+find csrc -name '*.cpp' -print0 | xargs -0 -n 1 -P "$(nproc)" \
+  "$venv/bin/clang-tidy" --quiet -p "$SCRATCH/tidy" --extra-arg="-isystem$SCRATCH/tidy/include"
