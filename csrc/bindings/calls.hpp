@@ -30,6 +30,7 @@ void compute(const Statistic& statistic, const Arrays& arrays, const Options& op
 py::object nest(Results& results, int order);
 
 void define_calls(py::module_& module);
+void define_labels(py::module_& module);
 void define_shortcut(py::module_& module);
 
 }  // namespace fusedloss

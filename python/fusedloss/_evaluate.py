@@ -1,9 +1,13 @@
 """Many losses in one read of the data."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
-from fusedloss._keywords import Axis, NanPolicy
+from fusedloss import _groups
+from fusedloss._call import Call
+from fusedloss._inputs import check_labels
+from fusedloss._keywords import Axis, NanPolicy, reduced_axes
 from fusedloss._loss import Loss
 from fusedloss._plan import Plan
 
@@ -15,9 +19,54 @@ def evaluate(
     third: Any = None,
     *,
     sample_weight: Any = None,
+    groups: Any = None,
     axis: Axis = None,
     nan_policy: NanPolicy = "raise",
 ) -> dict[str, Any]:
-    """Each loss's mean, under its name, from one read of the data."""
-    plan = Plan(losses)
-    return plan.evaluate(plan.call(y_true, y_pred, third, sample_weight), axis, nan_policy)
+    """Each loss's mean, under its name, from one read of the data.
+
+    `third` goes to the two-parameter losses. `sample_weight`, `axis` and `nan_policy` are those of
+    a single call.
+
+    `groups` holds one label a row: integers, strings or a categorical. The result then has the
+    sorted labels under "group", and each loss's array has one entry, or row, for each of them.
+    """
+    plan = plan_for(losses)
+    call = paired(plan, y_true, y_pred, third, sample_weight, groups)
+    if groups is None:
+        return plan.evaluate(call, axis, nan_policy)
+    summary = _groups.summarise(plan, call, groups, axis, nan_policy)
+    reduced = reduced_axes(axis, len(call.shape))
+    columns = sum(not reduced >> i & 1 for i in range(len(call.shape)))
+    return _groups.results(plan, summary, columns, nan_policy)
+
+
+def plan_for(losses: Mapping[str, Loss]) -> Plan:
+    """The checked plan of a user's losses."""
+    if not isinstance(losses, Mapping):
+        raise TypeError(
+            f'losses must map names to losses, as in {{"mae": MAE()}}, not be a '
+            f"{type(losses).__name__}"
+        )
+    if not losses:
+        raise ValueError("losses is empty: name at least one")
+    for name, loss in losses.items():
+        if not isinstance(name, str):
+            raise TypeError(f"a loss's name must be a string, not {name!r}")
+        if not isinstance(loss, Loss):
+            raise TypeError(f"losses[{name!r}] must be a loss, such as MAE(), not {loss!r}")
+    return _remembered_plan(tuple(losses.items()))
+
+
+def paired(plan: Plan, y_true: Any, y_pred: Any, third: Any, weight: Any, groups: Any) -> Call:
+    """The call, once any index that `groups` carries has been checked against the others'."""
+    call = plan.call(y_true, y_pred, third, weight)
+    if groups is not None:
+        others = {"y_true": y_true, "y_pred": y_pred, "third": third, "sample_weight": weight}
+        check_labels(others | {"groups": groups})
+    return call
+
+
+@functools.lru_cache(maxsize=64)
+def _remembered_plan(losses: tuple[tuple[str, Loss], ...]) -> Plan:
+    return Plan(dict(losses))

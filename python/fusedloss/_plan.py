@@ -3,6 +3,7 @@
 Single calls, `evaluate` and the accumulator all go through a plan.
 """
 
+import functools
 import math
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 from fusedloss import _core
 from fusedloss._call import Call
 from fusedloss._keywords import ALL_AXES, NAN_POLICIES, Axis, NanPolicy, choice, reduced_axes
-from fusedloss._statistic import compiled
+from fusedloss._statistic import Statistic, compiled
 
 if TYPE_CHECKING:
     from fusedloss._loss import Loss
@@ -44,6 +45,12 @@ class Plan:
         self._heads = next(iter(self.losses.values()))._heads
         self._third = next((loss._third for loss in self.losses.values() if loss._third), None)
 
+    @functools.cached_property
+    def fields(self) -> dict[Statistic | None, slice]:
+        """Where each statistic lies among a cell's fields. The total weight is under None."""
+        ends = [_core.count_fields(self.kernels[:i]) for i in range(len(self.kernels) + 1)]
+        return dict(zip([None, *self.statistics], map(slice, [0, *ends], ends), strict=True))
+
     def call(self, y_true: Any, y_pred: Any, third: Any, sample_weight: Any) -> Call:
         return Call(y_true, y_pred, third, sample_weight, heads=self._heads, third_name=self._third)
 
@@ -57,8 +64,13 @@ class Plan:
         """Each loss's value."""
         if reduced_axes(axis, len(call.shape)) != ALL_AXES:
             return self._values(self._sweep(call, axis, nan_policy, finished=True))
-        columns = self.by_column and len(call.shape) > 1
-        return self.results(self.states(call, 0 if columns else None, nan_policy), 0, nan_policy)
+        states = self.states(call, self.sweep_axis(call, None), nan_policy)
+        return self.results(states, 0, nan_policy)
+
+    def sweep_axis(self, call: Call, axis: Axis) -> Axis:
+        """What to reduce first, since some scores need each column before they pool them."""
+        ndim = len(call.shape)
+        return 0 if self.by_column and ndim > 1 and reduced_axes(axis, ndim) == ALL_AXES else axis
 
     def states(self, call: Call, axis: Axis, nan_policy: NanPolicy) -> Floats:
         """The states of the cells that `axis` keeps."""

@@ -1,0 +1,250 @@
+"""Reads a column of group labels, from any library, as one integer a row."""
+
+import numbers
+import reprlib
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fusedloss import _core
+from fusedloss._inputs import as_input
+from fusedloss._inputs._arrays import library_of
+
+Labels = NDArray[Any]
+
+_RULE = "groups must hold integers, strings or a categorical"
+
+
+class Coded(NamedTuple):
+    """Integer `codes` that are equal where the labels are. They lie in `known`, if it is given."""
+
+    codes: NDArray[Any]
+    labels_of: Callable[[NDArray[Any]], Labels]
+    known: range | None = None
+
+
+def read_groups(given: Any) -> Coded:
+    """The codes of a column. A missing label is an error."""
+    reader = _READERS.get(library_of(given.__class__), _from_numpy)
+    return reader(given)
+
+
+def factorised(values: NDArray[Any], labels_at: Callable[[NDArray[np.int64]], Labels]) -> Coded:
+    """Codes from 0 up for any values. `labels_at` gives the labels of some rows."""
+    codes, rows = _core.factorise(values)
+    return Coded(codes, labels_at(rows).take, range(len(rows)))
+
+
+def label_array(labels: Sequence[Any]) -> Labels:
+    """Labels of one Python type, in an array that holds them exactly."""
+    kind = type(labels[0]) if labels else int
+    if kind is int:
+        low, high = min(labels, default=0), max(labels, default=0)
+        for dtype in (np.int64, np.uint64):
+            if np.iinfo(dtype).min <= low and high <= np.iinfo(dtype).max:
+                return np.array(labels, dtype)
+    return np.fromiter(labels, kind if kind in (bool, float) else object, len(labels))
+
+
+def _from_numpy(given: Any) -> Coded:
+    if hasattr(given, "__dask_graph__") and given.__dask_graph__() is not None:
+        as_input("groups", given)  # Refuses it.
+    # NumPy would turn [1, "1"] into equal strings, and [-1, 2**63] into floats.
+    values = np.array(given, object) if isinstance(given, list | tuple) else np.asarray(given)
+    _check_one_column(values.shape)
+    values = values.reshape(-1)
+    if isinstance(given, np.ndarray) and hasattr(given, "mask"):
+        _refuse_missing(given.mask)
+    kind = values.dtype.kind
+    if kind == "b":
+        return Coded(values, lambda codes: codes.astype(np.bool_), range(2))
+    if kind in "iu":
+        return Coded(values, _widest_integers)
+    if kind == "f":
+        return Coded(_whole_numbers(values), _widest_integers)
+    if kind in "SU":
+        return factorised(values, lambda rows: values[rows].astype(object))
+    if kind in "OT":
+        return _from_objects(values.astype(object, copy=False))
+    raise TypeError(f"{_RULE}, not {values.dtype}")
+
+
+def _from_objects(values: NDArray[Any]) -> Coded:
+    try:
+        codes, rows = _core.factorise(values)
+    except TypeError as error:
+        raise TypeError(f"{_RULE}: {error}") from None
+    labels = _plain_labels(values[rows].tolist(), lambda position: f"groups[{rows[position]}]")
+    return Coded(codes, labels.take, range(len(rows)))
+
+
+def _from_pandas(given: Any) -> Coded:
+    pd = sys.modules["pandas"]
+    _check_one_column(getattr(given, "shape", ()))
+    if isinstance(given, pd.DataFrame):
+        given = given.iloc[:, 0]
+    if isinstance(given.dtype, np.dtype):
+        return _from_numpy(given.to_numpy())
+    column = getattr(given, "array", given)
+    if isinstance(column, pd.arrays.ArrowExtensionArray):
+        return _from_arrow(column.__arrow_array__())
+    _refuse_missing(column.isna())
+    if isinstance(column, pd.Categorical):
+        return _categorical(column.codes, column.categories, lambda used: used.tolist())
+    return _from_numpy(np.asarray(column))
+
+
+def _from_polars(given: Any) -> Coded:
+    pl = sys.modules["polars"]
+    _check_one_column(given.shape if isinstance(given, pl.Series | pl.DataFrame) else ())
+    column = given.to_series() if isinstance(given, pl.DataFrame) else given
+    if column.null_count():
+        _refuse_missing(column.is_null().to_numpy())
+    if column.dtype == pl.String:
+        # Categories of our own, since the default ones are shared with the caller's columns.
+        column = column.cast(pl.Categorical(pl.Categories.random()))
+    if isinstance(column.dtype, pl.Categorical | pl.Enum):
+        codes = column.to_physical().to_numpy()
+        return factorised(codes, lambda rows: label_array(column.gather(rows).to_list()))
+    too_wide = column.dtype.is_integer() and "128" in str(column.dtype)
+    return _from_numpy(column.to_list() if too_wide else column.to_numpy())
+
+
+def _from_arrow(given: Any) -> Coded:
+    pa = sys.modules["pyarrow"]
+    if isinstance(given, pa.Table | pa.RecordBatch):
+        _check_one_column(given.shape)
+        given = given.column(0)
+    if isinstance(given, pa.Array):
+        given = pa.chunked_array([given])
+    if not isinstance(given, pa.ChunkedArray):
+        raise TypeError(f"{_RULE}, not {type(given).__name__}")
+    if given.type in (pa.string(), pa.large_string(), pa.string_view()):
+        given = given.dictionary_encode()
+    elif pa.types.is_dictionary(given.type):
+        given = _with_one_dictionary(given, pa)
+    if given.null_count:
+        _refuse_missing(given.is_null().to_numpy())
+    if not pa.types.is_dictionary(given.type):
+        return _from_numpy(given.to_numpy())
+    if not len(given):
+        return _from_numpy([])
+    codes = pa.chunked_array([chunk.indices for chunk in given.chunks]).to_numpy()
+    return _categorical(codes, given.chunks[-1].dictionary, lambda used: used.to_pylist())
+
+
+def _with_one_dictionary(column: Any, pa: Any) -> Any:
+    """Each chunk may have a dictionary of its own, which may hold nulls or repeat a value."""
+    values = column.type.value_type
+    if values == pa.string_view():  # Arrow can't select from these.
+        values = pa.large_string()
+    # The chunks together may have more values than a narrow index can count.
+    column = column.cast(pa.dictionary(pa.int32(), values))
+    if not any(chunk.dictionary.null_count for chunk in column.chunks):
+        column = column.unify_dictionaries()
+        if all(len(c.dictionary.unique()) == len(c.dictionary) for c in column.chunks[:1]):
+            return column
+    return column.cast(values).dictionary_encode()
+
+
+_READERS: dict[str | None, Callable[[Any], Coded]] = {
+    "pandas": _from_pandas,
+    "polars": _from_polars,
+    "pyarrow": _from_arrow,
+}
+
+
+def _categorical(codes: NDArray[Any], categories: Any, to_list: Callable[[Any], Any]) -> Coded:
+    def labels_of(used: NDArray[Any]) -> Labels:
+        def name(position: int) -> str:
+            return f"groups[{np.argmax(codes == used[position])}]"
+
+        return _plain_labels(to_list(categories.take(used)), name, categories=True)
+
+    return Coded(codes, labels_of, range(len(categories)))
+
+
+def _plain_labels(
+    values: list[Any], name: Callable[[int], str], *, categories: bool = False
+) -> Labels:
+    """Distinct labels as one built-in type. Categories may also be dates, intervals and so on."""
+    kinds = set(map(type, values))
+    if len(kinds) <= 1 and kinds <= {str, int, bytes, bool}:
+        return label_array(values)
+    for position, value in enumerate(values):
+        if _is_missing(value):
+            raise _missing(name(position))
+    plain = list(map(_plain, values))
+    kinds = set(map(type, plain))
+    if categories and kinds == {int, float}:
+        return np.array(plain, np.float64)
+    if kinds == {int, bool}:
+        return label_array(list(map(int, plain)))
+    for position, label in enumerate(plain):
+        if not (categories or type(label) in (str, int, bytes, bool)):
+            raise TypeError(f"{name(position)} is {reprlib.repr(label)}, but {_RULE}")
+        if type(label) is not type(plain[0]):
+            raise TypeError(
+                f"{name(0)} is {plain[0]!r} and {name(position)} is {label!r}: "
+                "labels must be of one type"
+            )
+    return label_array(plain)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, str):
+        return str.__str__(value)  # The text itself, also for a member of an enumeration.
+    if isinstance(value, bytes):
+        return bytes(value)
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    if isinstance(value, float | np.floating):
+        return int(value) if _is_whole(np.asarray(value)) else float(value)
+    return int(value) if isinstance(value, numbers.Integral) else value
+
+
+def _is_missing(value: Any) -> bool:
+    if isinstance(value, float | np.floating):
+        return bool(np.isnan(value))
+    return value is None or type(value).__name__ in ("NAType", "NaTType", "MaskedConstant")
+
+
+def _is_whole(values: NDArray[Any]) -> Any:
+    # Past its last digit, a float has already merged neighbouring integers.
+    exact = np.abs(values) <= 2.0 ** min(np.finfo(values.dtype).nmant + 1, 62)
+    return exact & (np.trunc(values) == values)
+
+
+def _whole_numbers(values: NDArray[Any]) -> NDArray[np.int64]:
+    whole = _is_whole(values)
+    if not whole.all():
+        _refuse_missing(np.isnan(values))
+        row = np.argmin(whole)
+        raise TypeError(
+            f"groups[{row}] is {values[row]}, but {_RULE}: "
+            "a float must be whole, and small enough to be exact"
+        )
+    return values.astype(np.int64)
+
+
+def _widest_integers(labels: NDArray[Any]) -> Labels:
+    return labels.astype(np.uint64 if int(labels.max(initial=0)) >= 2**63 else np.int64)
+
+
+def _check_one_column(shape: tuple[int, ...]) -> None:
+    if not shape or shape[1:] not in ((), (1,)):
+        raise ValueError(f"groups has shape {shape}: it must be a column, with one label a row")
+
+
+def _refuse_missing(missing: NDArray[np.bool_]) -> None:
+    if missing.any():
+        raise _missing(f"groups[{np.argmax(missing)}]")
+
+
+def _missing(where: str) -> ValueError:
+    return ValueError(
+        f"{where} is missing, but every row needs a label: fill it in or drop the row"
+    )

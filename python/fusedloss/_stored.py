@@ -1,0 +1,251 @@
+"""The stored form of an accumulator, for both `to_dict` and pickle. Later releases must read it.
+
+Version 1 names only public things:
+
+    format, version    "fusedloss.Accumulator" and 1
+    axis, nan_policy   the constructor's
+    losses             a list of {name, class, parameters}
+    data               null before the first batch, and then:
+      rows             how many there were
+      columns          the shape of the columns that are scored apart
+      groups           null, or {type, labels}; bytes are written as Latin-1 text
+      weight           the total weight, as a "total"
+      sums             for each loss's name, its statistics in the order of `Loss._statistics`
+
+A statistic is {kind: fields}, and a field lists its value in each cell, group by group. The fields
+of a "total" are a sum and its rounding error. "largest" has one field. "spread" has a weight, a
+mean and a sum of squared deviations, each with its rounding error. Numbers that JSON lacks are the
+strings "inf", "-inf" and "nan".
+"""
+
+import math
+import reprlib
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+import fusedloss
+from fusedloss._evaluate import plan_for
+from fusedloss._group_labels import Labels, label_array
+from fusedloss._groups import Summary, sorting_order
+from fusedloss._keywords import NAN_POLICIES, NanPolicy, choice
+from fusedloss._loss import Loss
+from fusedloss._plan import Floats, Plan
+
+FORMAT = "fusedloss.Accumulator"
+VERSION = 1
+
+_NON_FINITE = {"inf": math.inf, "-inf": -math.inf, "nan": math.nan}
+_LABEL_TYPES = {"int": int, "str": str, "bool": bool, "bytes": str, "float": float}
+# Categories such as dates, which only a pickle can hold.
+_OBJECTS = "object"
+
+
+class Contents(NamedTuple):
+    plan: Plan
+    axis: Literal[0] | None
+    nan_policy: NanPolicy
+    summary: Summary | None
+    rows: int
+
+
+def write(contents: Contents) -> dict[str, Any]:
+    plan, axis, nan_policy, summary, rows = contents
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        "axis": axis,
+        "nan_policy": nan_policy,
+        "losses": [_write_loss(name, loss) for name, loss in plan.losses.items()],
+        "data": None if summary is None else _write_data(plan, summary, rows),
+    }
+
+
+def read(state: Any) -> Contents:
+    if not isinstance(state, Mapping) or state.get("format") != FORMAT:
+        raise ValueError(f"this is not an accumulator's state: its 'format' must be {FORMAT!r}")
+    version = state.get("version")
+    if type(version) is int and version > VERSION:
+        raise ValueError(
+            f"the state has format version {version}, which is newer than this release's "
+            f"{VERSION}: upgrade fusedloss"
+        )
+    try:
+        return _read_version_1(state)
+    except (ValueError, TypeError, OverflowError) as error:
+        raise ValueError(f"the accumulator's state is damaged: {error}") from None
+
+
+def require_json(state: Any, error: type[Exception] = TypeError) -> Any:
+    """The state, unless it has labels that JSON can't hold."""
+    groups = state["data"] and state["data"]["groups"]
+    if groups and groups["type"] == _OBJECTS:
+        raise error(
+            f"JSON can't hold group labels such as {reprlib.repr(groups['labels'][:1])}: "
+            "use strings as the categories, or pickle the accumulator"
+        )
+    return state
+
+
+def _write_loss(name: str, loss: Loss) -> dict[str, Any]:
+    kind = type(loss)
+    if _public_loss(kind.__name__) is not kind:
+        raise TypeError(f"only fusedloss's own losses can be stored, not {kind.__qualname__}")
+    parameters = {
+        key: list(value) if isinstance(value, tuple) else _write_scalar(value)
+        for key, value in loss._parameters().items()
+    }
+    return {"name": name, "class": kind.__name__, "parameters": parameters}
+
+
+def _write_data(plan: Plan, summary: Summary, rows: int) -> dict[str, Any]:
+    labels, states = summary
+    groups = None
+    if labels is not None:
+        order = sorting_order(labels)
+        groups, states = _write_labels(labels[order].tolist()), states[:, order]
+    cells = states.reshape(len(states), states[0].size)
+    return {
+        "rows": rows,
+        "columns": list(states.shape[2:]),
+        "groups": groups,
+        "weight": {"total": _write_fields(cells[plan.fields[None]])},
+        "sums": {
+            name: [{s.reducer: _write_fields(cells[plan.fields[s]])} for s in loss._statistics()]
+            for name, loss in plan.losses.items()
+        },
+    }
+
+
+def _write_labels(labels: list[Any]) -> dict[str, Any]:
+    kind = type(labels[0]).__name__ if labels else "int"
+    if kind == "bytes":
+        labels = [label.decode("latin-1") for label in labels]
+    if kind == "float":
+        labels = list(map(_write_scalar, labels))
+    return {"type": kind if kind in _LABEL_TYPES else _OBJECTS, "labels": labels}
+
+
+def _write_fields(fields: Floats) -> list[list[Any]]:
+    return [
+        field.tolist() if np.isfinite(field).all() else list(map(_write_scalar, field.tolist()))
+        for field in fields
+    ]
+
+
+def _write_scalar(value: Any) -> Any:
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _read_version_1(state: Mapping[str, Any]) -> Contents:
+    keys = ("format", "version", "axis", "nan_policy", "losses", "data")
+    _, version, axis, nan_policy, listed, data = _entries("the state", state, keys)
+    _expect(_count("version", version) == 1, "version", version)
+    _expect(axis is None or _count("axis", axis) == 0, "axis", axis)
+    choice("nan_policy", nan_policy, NAN_POLICIES)
+    losses = dict(map(_read_loss, _list("losses", listed)))
+    _expect(len(losses) == len(listed), "losses", listed)
+    plan = plan_for(losses)
+    if data is None:
+        return Contents(plan, axis, nan_policy, None, 0)
+
+    keys_of_data = ("rows", "columns", "groups", "weight", "sums")
+    rows, columns, groups, weight, sums = _entries("data", data, keys_of_data)
+    columns = [_count("columns", length) for length in _list("columns", columns)]
+    _expect(not columns or axis == 0 or plan.by_column, "columns", columns)
+    labels = None if groups is None else _read_labels(groups)
+    shape = (1 if labels is None else len(labels), *columns)
+    states = _read_states(plan, weight, sums, math.prod(shape))
+    has_rows = states[0].any() or (labels is not None and len(labels))
+    _expect(_count("rows", rows) > 0 or not has_rows, "rows", rows)
+    summary = Summary(labels, states.reshape(len(states), *shape))
+    return Contents(plan, axis, nan_policy, summary, rows)
+
+
+def _read_loss(entry: Any) -> tuple[str, Loss]:
+    name, class_name, parameters = _entries("a loss", entry, ("name", "class", "parameters"))
+    kind = _public_loss(class_name)
+    if kind is None:
+        raise ValueError(f"this release has no loss called {class_name!r}")
+    _expect(isinstance(parameters, Mapping), "parameters", parameters)
+    # A parameter that a later release adds takes its default.
+    return name, kind(**{key: _read_scalar(value) for key, value in parameters.items()})
+
+
+def _read_labels(groups: Any) -> Labels:
+    kind, labels = _entries("groups", groups, ("type", "labels"))
+    labels = _list("labels", labels)
+    if kind == "float":
+        labels = _read_numbers("labels", labels, len(labels)).tolist()
+    if kind != _OBJECTS:
+        _expect(kind in _LABEL_TYPES, "the labels' type", kind)
+        _expect(set(map(type, labels)) <= {_LABEL_TYPES[kind]}, "labels", labels)
+    if len(set(labels)) < len(labels):
+        raise ValueError("labels has a label twice")
+    return label_array([label.encode("latin-1") for label in labels] if kind == "bytes" else labels)
+
+
+def _read_states(plan: Plan, weight: Any, sums: Any, cells: int) -> Floats:
+    def fields(where: str, stored: Any, kind: str, place: slice) -> Floats:
+        (listed,) = _entries(where, stored, (kind,))
+        listed = _list(where, listed, place.stop - place.start)
+        return np.array([_read_numbers(where, field, cells) for field in listed])
+
+    weights = fields("weight", weight, "total", plan.fields[None])
+    if (weights[0] < 0).any():
+        raise ValueError("weight is negative")
+    found = {}
+    for name, stored in zip(plan.losses, _entries("sums", sums, tuple(plan.losses)), strict=True):
+        where, needed = f"sums[{name!r}]", plan.losses[name]._statistics()
+        for statistic, own in zip(needed, _list(where, stored, len(needed)), strict=True):
+            values = fields(where, own, statistic.reducer, plan.fields[statistic])
+            if not np.array_equal(found.setdefault(statistic, values), values, equal_nan=True):
+                raise ValueError(f"{where} differs from the same sum under another loss")
+    return np.concatenate([weights, *(found[statistic] for statistic in plan.statistics)])
+
+
+def _read_numbers(where: str, values: Any, length: int) -> Floats:
+    values = _list(where, values, length)
+    # Other programs write the float 2.0 as 2.
+    if not set(map(type, values)) <= {float, int}:
+        values = list(map(_read_scalar, values))
+        for value in values:
+            _expect(type(value) in (float, int), f"a number in {where}", value)
+    return np.array(values, np.float64)
+
+
+def _read_scalar(value: Any) -> Any:
+    return _NON_FINITE.get(value, value) if isinstance(value, str) else value
+
+
+def _public_loss(name: Any) -> type[Loss] | None:
+    kind = getattr(fusedloss, name) if name in fusedloss.__all__ else None
+    return kind if isinstance(kind, type) and issubclass(kind, Loss) else None
+
+
+def _entries(where: str, given: Any, keys: tuple[str, ...]) -> list[Any]:
+    _expect(isinstance(given, Mapping), where, given)
+    for key in (*keys, *given):
+        if key not in given:
+            raise ValueError(f"{where} lacks {key!r}")
+        if key not in keys:
+            raise ValueError(f"{where} has the unknown key {key!r}")
+    return [given[key] for key in keys]
+
+
+def _list(where: str, given: Any, length: int | None = None) -> list[Any]:
+    _expect(isinstance(given, list), where, given)
+    if length not in (None, len(given)):
+        raise ValueError(f"{where} has a list of {len(given)} where it needs {length}")
+    return list(given)
+
+
+def _count(where: str, given: Any) -> int:
+    _expect(type(given) is int and given >= 0, where, given)
+    return int(given)
+
+
+def _expect(holds: bool, where: str, found: Any) -> None:
+    if not holds:
+        raise ValueError(f"{where} can't be {reprlib.repr(found)}")
