@@ -2,6 +2,7 @@
 source .ci/common.sh
 
 build sanitized -DCMAKE_BUILD_TYPE=RelWithDebInfo -DCMAKE_CXX_FLAGS_RELWITHDEBINFO='-O1 -g1' \
+  -DCMAKE_PROJECT_INCLUDE="$checkout/.ci/sanitized-kernels.cmake" \
   -DCMAKE_CXX_FLAGS='-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all'
 
 # Python isn't linked to either library, and the sanitizer must find C++'s `throw` at start-up.

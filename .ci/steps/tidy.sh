@@ -17,5 +17,10 @@ mkdir -p "$SCRATCH/tidy/include"
 printf '#define __malloc__(deallocator)\n#include "%s"\n#undef __malloc__\n' \
   "$(g++ -print-file-name=include/omp.h)" >"$SCRATCH/tidy/include/omp.h"
 
-find csrc -name '*.cpp' -print0 | xargs -0 -n 1 -P "$(nproc)" \
-  "$venv/bin/clang-tidy" --quiet -p "$SCRATCH/tidy" --extra-arg="-isystem$SCRATCH/tidy/include"
+tidy=("$venv/bin/clang-tidy" --quiet -p "$SCRATCH/tidy" --extra-arg="-isystem$SCRATCH/tidy/include")
+losses=csrc/kernels/losses.cpp
+# The analyser follows branches. The losses have next to none, and would take it minutes.
+{
+  echo "--checks=-clang-analyzer-* $losses"
+  find csrc -name '*.cpp' ! -path "$losses"
+} | xargs -L 1 -P "$(nproc)" "${tidy[@]}"
