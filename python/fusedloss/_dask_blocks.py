@@ -91,7 +91,7 @@ class Blocks:
     def add(self, label: str, calls: Sequence[tuple[Any, ...]], axes: int = 1) -> list[TaskRef]:
         """Add a layer of calls, each a function and its arguments, keyed as chunks of an array."""
         name = f"fusedloss-{label}-{uuid4().hex}"
-        keys = [(name, i, *[0] * (axes - 1)) for i in range(len(calls))]
+        keys = [(name, i, *[0] * axes)[: 1 + axes] for i in range(len(calls))]
         self._layers[name] = {key: Task(key, *call) for key, call in zip(keys, calls, strict=True)}
         return list(map(TaskRef, keys))
 
@@ -109,6 +109,12 @@ class Blocks:
         """One lazy call."""
         key: Any = self.add(label, [call])[0].key
         return Delayed(key, self.graph(), layer=key[0])
+
+    def number(self, label: str, *call: Any) -> Array:
+        """One lazy call that gives a float."""
+        # Not a Delayed: `dask.compute` returns those out of order when arrays lie between them.
+        key: Any = self.add(label, [call], axes=0)[0].key
+        return Array(self.graph(), key[0], (), np.float64)
 
     def array(self, calls: Sequence[tuple[Any, ...]], columns: tuple[int, ...], dtype: Any) -> Any:
         """The array that has a call's result for each block's rows."""

@@ -122,7 +122,9 @@ def _from_arrow(given: Any) -> Coded:
         given = pa.chunked_array([given])
     if not isinstance(given, pa.ChunkedArray):
         raise TypeError(f"{_RULE}, not {type(given).__name__}")
-    if given.type in (pa.string(), pa.large_string(), pa.string_view()):
+    if given.type == pa.string_view():  # Arrow can't select from these.
+        given = given.cast(pa.large_string())
+    if given.type in (pa.string(), pa.large_string()):
         given = given.dictionary_encode()
     elif pa.types.is_dictionary(given.type):
         given = _with_one_dictionary(given, pa)
@@ -139,7 +141,7 @@ def _from_arrow(given: Any) -> Coded:
 def _with_one_dictionary(column: Any, pa: Any) -> Any:
     """Each chunk may have a dictionary of its own, which may hold nulls or repeat a value."""
     values = column.type.value_type
-    if values == pa.string_view():  # Arrow can't select from these.
+    if values == pa.string_view():
         values = pa.large_string()
     # The chunks together may have more values than a narrow index can count.
     column = column.cast(pa.dictionary(pa.int32(), values))

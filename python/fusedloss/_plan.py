@@ -95,6 +95,8 @@ class Plan:
         numbers = {name: float(value) for name, value in values.items()}
         for name, number in numbers.items():
             if math.isnan(number):
+                if np.isinf(states[0]).any():
+                    raise ValueError("the sum of sample_weight overflows float64: scale it down")
                 own = statistics[self._rows[name]]
                 empty = self.losses[name]._zero_denominator(*own) if states[0].any() else _NOTHING
                 refuse_nan(type(self.losses[name]).__name__, nan_policy, empty)

@@ -56,11 +56,11 @@ def value_and_grad(
     *,
     sample_weight: Any = None,
     nan_policy: NanPolicy = "raise",
-) -> tuple[Delayed, Any]:
-    """The mean over all the data as a `Delayed`, and its gradient as a Dask array.
+) -> tuple[Array, Any]:
+    """The mean over all the data and its gradient, as Dask arrays. The mean has no axes.
 
-    For a two-parameter loss the gradient is a pair, and that of a scalar is a `Delayed`. Compute
-    them together, with `dask.compute`, to read the data once.
+    For a two-parameter loss the gradient is a pair. Compute them all together, with
+    `dask.compute`, to read the data once.
     """
     if not isinstance(loss, Loss):
         raise TypeError(f"loss must be a loss, such as MAE(), not {loss!r}")
@@ -69,7 +69,7 @@ def value_and_grad(
     empty = Accumulator({"value": loss}, nan_policy=nan_policy)
     blocks = _blocks(y_true, y_pred, third, sample_weight=sample_weight)
     total = _accumulate(blocks, empty)
-    value = blocks.delayed("value", _value, total)
+    value = blocks.number("value", _value, total)
 
     sample = as_input("y_pred", first_rows(y_pred))
     given = (sample.values if isinstance(sample, Masked) else sample).dtype
@@ -99,7 +99,7 @@ def value_and_grad(
     if "third" not in blocks.scalars:
         return value, (gradient(0), gradient(1))
     terms = blocks.add("term", [(operator.getitem, part, 1) for part in parts])
-    return value, (gradient(0), blocks.delayed("sum", in_parts.add_up, *terms))
+    return value, (gradient(0), blocks.number("sum", in_parts.add_up, *terms))
 
 
 def _blocks(y_true: Any, y_pred: Any, third: Any, **keywords: Any) -> Blocks:

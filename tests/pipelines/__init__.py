@@ -1,0 +1,1 @@
+"""Many losses at once: by group, in batches and with Dask."""
