@@ -1,0 +1,18 @@
+"""The fused kernels under PyTorch's autograd: six drop-in functions, and a module for any loss."""
+
+from fusedloss.torch._likelihood import gaussian_nll_loss, poisson_nll_loss
+from fusedloss.torch._module import Loss
+from fusedloss.torch._residual import huber_loss, l1_loss, mse_loss, smooth_l1_loss
+
+__all__ = [
+    "Loss",
+    "gaussian_nll_loss",
+    "huber_loss",
+    "l1_loss",
+    "mse_loss",
+    "poisson_nll_loss",
+    "smooth_l1_loss",
+]
+
+# Saved models name a class by its module.
+Loss.__module__ = __name__

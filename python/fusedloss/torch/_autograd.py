@@ -1,0 +1,204 @@
+"""Runs a kernel on the tensors' own memory, and enters its derivatives in PyTorch's graph."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+from fusedloss._keywords import NanPolicy
+from fusedloss._loss import Loss
+
+# Input, target, third and weight. Any but the input may be None, or something other than a tensor.
+Operands = Sequence[Any]
+
+
+class Job(NamedTuple):
+    """The result is factor·loss + offset, in `dtype`.
+
+    `twin` takes the operands and gives that result, up to a constant, in PyTorch operations.
+    """
+
+    loss: Loss
+    reduction: Any
+    dtype: torch.dtype
+    twin: Callable[..., Tensor] | None = None
+    factor: float = 1.0
+    offset: Any = None
+    nan_policy: NanPolicy = "propagate"
+
+
+def is_transformed() -> bool:
+    """Whether PyTorch is following operations by a means that can't see into a kernel."""
+    return (
+        torch._C._are_functorch_transforms_active()
+        or forward_ad._current_level >= 0
+        or torch._C._get_tracing_state() is not None
+        or torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY) is not None
+    )
+
+
+def view(operand: Any) -> Any:
+    """A CPU tensor as a plain array, which is the losses' quickest path. NumPy has no bfloat16."""
+    if isinstance(operand, Tensor) and operand.dtype is not torch.bfloat16:
+        return operand.numpy(force=True)
+    return operand
+
+
+def needs_grad(operand: Any) -> bool:
+    return isinstance(operand, Tensor) and operand.requires_grad and torch.is_grad_enabled()
+
+
+def run(job: Job, input: Tensor, target: Any, third: Any = None, weight: Any = None) -> Tensor:
+    """The job's result, with a gradient only if one can be asked for."""
+    if needs_grad(input) or needs_grad(target) or needs_grad(third):
+        result: Tensor = _Fused.apply(job, input, target, third, weight)  # type: ignore[no-untyped-call]
+        return result
+    return _result(job, _call(job.loss, job, (input, target, third, weight)))
+
+
+def _call(method: Callable[..., Any], job: Job, operands: Operands) -> Any:
+    input, target, third, weight = operands
+    arrays = (
+        (view(target), view(input)) if third is None else (view(target), view(input), view(third))
+    )
+    return method(
+        *arrays, sample_weight=view(weight), reduction=job.reduction, nan_policy=job.nan_policy
+    )
+
+
+def _result(job: Job, value: Any) -> Tensor:
+    result = value if isinstance(value, float) else torch.from_numpy(value)
+    if job.factor != 1:
+        result *= job.factor
+    if job.offset is not None:
+        result += job.offset
+    return torch.as_tensor(result, dtype=job.dtype, device="cpu")
+
+
+def _tensor(derivative: Any) -> Tensor:
+    if isinstance(derivative, float):
+        return torch.tensor(derivative, dtype=torch.float64, device="cpu")
+    return torch.from_numpy(derivative)
+
+
+def _save(ctx: Any, operands: Operands) -> None:
+    tensors = [each if isinstance(each, Tensor) else None for each in operands]
+    ctx.others = [None if isinstance(each, Tensor) else each for each in operands]
+    ctx.save_for_backward(
+        *[t.clone() if t is not None and t.is_inference() else t for t in tensors]
+    )
+
+
+def _saved(ctx: Any) -> Operands:
+    pairs = zip(ctx.saved_tensors, ctx.others, strict=True)
+    return [other if tensor is None else tensor for tensor, other in pairs]
+
+
+def _scaled(gradient: Tensor, incoming: Tensor, factor: float) -> Tensor:
+    """The chain rule, in place, and with no pass at all where it multiplies by 1."""
+    if not torch._C._has_storage(incoming):  # A batch of incoming gradients.
+        return gradient * (incoming * factor)
+    if incoming.ndim:
+        if any(incoming.stride()) or not incoming.numel():
+            gradient.mul_(incoming)
+        else:  # One number, expanded by the backward pass of a sum.
+            factor *= incoming[(0,) * incoming.ndim].item()
+    else:
+        factor *= incoming.item()
+    return gradient if factor == 1 else gradient.mul_(factor)
+
+
+def _by_target(by_input: Tensor, job: Job, shape: torch.Size) -> Tensor:
+    """A loss of input − target has opposite gradients, and all heads share one target."""
+    return (by_input.sum(-1) if job.loss._heads else by_input).neg().reshape(shape)
+
+
+class _Fused(torch.autograd.Function):
+    """The forward pass computes the gradient too, and the first backward pass gives it away.
+
+    Its receiver may change it, so any later backward pass computes it again.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, job: Job, *operands: Any) -> Tensor:
+        value, gradient = _call(job.loss.value_and_grad, job, operands)
+        ctx.job, ctx.unclaimed = job, [gradient]
+        ctx.shapes = [getattr(each, "shape", None) for each in operands[1:3]]
+        _save(ctx, operands)
+        return _result(job, value)
+
+    @staticmethod
+    def backward(ctx: Any, incoming: Tensor) -> tuple[Tensor | None, ...]:
+        job, wanted = ctx.job, ctx.needs_input_grad[1:]
+        if torch.is_grad_enabled():  # create_graph=True
+            if job.twin:
+                return None, *_twin_gradients(job, _saved(ctx), wanted, incoming)
+            gradients = [each * incoming for each in _Gradient.apply(job, *_saved(ctx))]  # type: ignore[no-untyped-call]
+        else:
+            try:
+                found = ctx.unclaimed.pop()
+            except IndexError:
+                found = _call(job.loss.value_and_grad, job, _saved(ctx))[1]
+            parts = found if isinstance(found, tuple) else (found,)
+            gradients = [
+                _scaled(_tensor(each), incoming, job.factor) for each in parts[: 1 + wanted[2]]
+            ]
+        # Autograd itself casts each gradient to its tensor's dtype.
+        return (
+            None,
+            gradients[0] if wanted[0] else None,
+            _by_target(gradients[0], job, ctx.shapes[0]) if wanted[1] else None,
+            gradients[1].reshape(ctx.shapes[1]) if wanted[2] else None,
+            None,
+        )
+
+
+def _twin_gradients(
+    job: Job, operands: Operands, wanted: Sequence[bool], incoming: Tensor
+) -> list[Tensor | None]:
+    assert job.twin
+    # Aliases keep the derivatives partial where one operand was computed from another.
+    operands = [x.view_as(x) if want else x for x, want in zip(operands, wanted, strict=True)]
+    sources = [x for x, want in zip(operands, wanted, strict=True) if want]
+    result = job.twin(*operands)
+    found = iter(torch.autograd.grad(result, sources, incoming, create_graph=True))
+    return [next(found) if want else None for want in wanted]
+
+
+class _Gradient(torch.autograd.Function):
+    """A gradient that can be differentiated once more, if the Hessian is diagonal."""
+
+    @staticmethod
+    def forward(ctx: Any, job: Job, *operands: Any) -> tuple[Tensor, ...]:
+        found = _call(job.loss.value_and_grad, job, operands)[1]
+        ctx.job = job
+        _save(ctx, operands)
+        return tuple(map(_tensor, found if isinstance(found, tuple) else (found,)))
+
+    @staticmethod
+    def backward(ctx: Any, *incoming: Tensor) -> tuple[Tensor | None, ...]:
+        job = ctx.job
+        if job.loss._third or job.loss._rooted:
+            raise RuntimeError(
+                f"{job.loss!r} has no second backward pass: that needs its whole Hessian, "
+                "and the kernel gives the diagonal"
+            )
+        input, target, *_ = operands = _saved(ctx)
+        hessian = _tensor(_call(job.loss.value_grad_hess, job, operands)[2])
+        by_input = incoming[0] * _Last.apply(hessian, input, target)  # type: ignore[no-untyped-call]
+        by_target = _by_target(by_input, job, target.shape) if ctx.needs_input_grad[2] else None
+        return None, by_input, by_target, None, None
+
+
+class _Last(torch.autograd.Function):
+    """Ties a Hessian to its operands, so that its derivative is an error and not a silent zero."""
+
+    @staticmethod
+    def forward(ctx: Any, hessian: Tensor, *operands: Any) -> Tensor:
+        return hessian
+
+    @staticmethod
+    def backward(ctx: Any, incoming: Tensor) -> None:
+        raise RuntimeError("fusedloss.torch.Loss has no third derivative")
