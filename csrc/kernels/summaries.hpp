@@ -60,7 +60,8 @@ struct Total {
 
   [[nodiscard]] FL_INLINE V result(const V& weight, Finish how) const {
     if (how == Finish::sum) return sum();
-    return how == Finish::mean ? sum() / weight : sqrt(sum() / weight);
+    const V mean = select(weight < infinity, sum() / weight, V(not_a_number));
+    return how == Finish::mean ? mean : sqrt(mean);
   }
 };
 

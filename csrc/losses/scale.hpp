@@ -109,10 +109,7 @@ struct StudentT : ScaleTraits<LogLink> {
 
   [[nodiscard]] Limit limit(const Point<Wide>& at) const {
     const Scale<LogLink, Wide> scale(at.third);
-    if (is_infinite(at.r())) {
-      if (at.third == infinity) return {};
-      return scale.linked({infinity, 0.0, 0.0, -Wide(df), 0.0});
-    }
+    if (is_infinite(at.r())) return scale.linked({infinity, 0.0, 0.0, -Wide(df), 0.0});
     // Past saturation the loss goes on rising in a straight line.
     const Wide beyond = -at.third - Scale<LogLink, Wide>::saturating_log;
     if (!LogLink || beyond <= 0.0 || at.r() == 0.0) return {};
@@ -143,7 +140,8 @@ struct GaussianCrps : ScaleTraits<LogLink> {
 
   static Limit limit(const Point<Wide>& at) {
     if (!LogLink || at.third < Scale<LogLink, Wide>::saturating_log) return {};
-    return {{infinity, is_infinite(at.r()) ? not_a_number : 0.0, 0.0, infinity, infinity}};
+    if (is_infinite(at.r())) return {{infinity, sign(at.r()), 0.0, -infinity, -infinity}};
+    return {{infinity, 0.0, 0.0, infinity, infinity}};
   }
 
   template <class V>

@@ -25,6 +25,8 @@ Verdict examine(const void* erased, const Point<Wide>& at) {
   if (std::isnan(at.y.number) || std::isnan(at.p.number) || std::isnan(at.third.number)) {
     return {undefined, {}};
   }
+  // The slope of an infinite residual over an infinite scale could be anything.
+  if (!std::isfinite(at.r().number) && at.third == infinity) return {undefined, {}};
   if constexpr (requires { loss.limit(at); }) {
     if (const Limit limit = loss.limit(at)) return {*limit, {}};
   }

@@ -37,13 +37,16 @@ class Slopes {
     found.resize(job.statistics.size() * cells);
     finish_states(data.isa, job.statistics, {states.data(), cells}, {},
                   statistic.root ? Finish::root_mean : Finish::mean, {found.data(), cells}, cells);
+    // The reciprocal of a subnormal weight overflows, so the kernel takes part of the factor.
+    const auto is_tiny = [](double weight) { return weight > 0 && weight < 0x1p-900; };
+    if (std::ranges::any_of(std::span(states).first(cells), is_tiny)) boost_ = 0x1p128;
     bool unbounded = false;
     for (size_t i = 0; i < cells; ++i) {
       const double weight = Sum::load({&states[i], cells}).sum().number;
       const double divisor = found.empty() ? 1 : found[i] * (statistic.root ? 2 : 1 / percent);
       // An empty cell, and a root at 0, pass no gradient on.
       const bool flat = weight == 0 || divisor == 0;
-      slope_[i] = flat ? 0 : 1 / weight / divisor;
+      slope_[i] = flat ? 0 : 1 / (weight * boost_) / divisor;
       if (statistic.root) bend_[i] = flat ? 0 : 1 / bend_[i];
       unbounded = unbounded || (statistic.root && divisor == infinity);
     }
@@ -60,10 +63,11 @@ class Slopes {
     const bool bends = !bend_.empty() && outputs.order == 2;
     outputs.fits_float = outputs.fits_float && std::ranges::all_of(slope_, is_moderate) &&
                          std::ranges::all_of(bend_, is_moderate);
-    if (slope_.size() == 1 && !bends && slope_[0] > 0 && slope_[0] < infinity) {
+    if (slope_.size() == 1 && boost_ == 1 && !bends && slope_[0] > 0 && slope_[0] < infinity) {
       outputs.scale = slope_[0];
       return;
     }
+    outputs.scale = boost_;
     ptrdiff_t strides[most_axes];
     layout.dense_strides(sizeof(double), layout.reduced_axes, strides);
     outputs.slope.bind(layout, slope_.data(), strides, Dtype::float64);
@@ -89,6 +93,7 @@ class Slopes {
   }
 
   static constexpr double percent = 100;
+  double boost_ = 1;
   std::vector<double> slope_, bend_, divisors_, unbounded_slope_;
 };
 

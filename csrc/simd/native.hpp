@@ -10,6 +10,10 @@
 #pragma GCC diagnostic pop
 #endif
 
+#ifdef __aarch64__
+#include "simd/neon_overloads.hpp"
+#endif
+
 #include <bit>
 #include <cstdint>
 #include <xsimd/xsimd.hpp>
@@ -24,6 +28,22 @@ using Batch = xsimd::batch<T, xsimd::default_arch>;
 
 template <class T>
 using Bits = xsimd::as_unsigned_integer_t<T>;
+
+// A vector's bits, in the compiler's own vector type, which has every integer operator.
+template <class T>
+struct BitVector {
+  using Type [[gnu::vector_size(sizeof(Batch<T>))]] = Bits<T>;
+};
+
+template <class T>
+FL_INLINE auto bits_of(const Batch<T>& x) {
+  return reinterpret_cast<typename BitVector<T>::Type>(x.data);
+}
+
+template <class T>
+FL_INLINE Batch<T> from_bits(typename BitVector<T>::Type bits) {
+  return reinterpret_cast<typename Batch<T>::register_type>(bits);
+}
 
 // Writes past the cache. `to` is aligned.
 template <class T>
@@ -87,12 +107,13 @@ FL_INLINE void split_batch(Batch<T> x, Batch<T>& mantissa, Batch<T>& exponent) {
   constexpr auto whole = static_cast<T>(unit);
   constexpr auto whole_bits = std::bit_cast<Bits<T> >(whole);
   constexpr T smallest = std::numeric_limits<T>::min();
-  const auto bits = xsimd::bitwise_cast<Bits<T> >(x) + carry;
-  mantissa = xsimd::bitwise_cast<T>((bits & (unit - 1)) + root_half_bits);
-  exponent = xsimd::bitwise_cast<T>((bits >> mantissa_bits<T>) | whole_bits) -
+  const auto bits = bits_of<T>(x) + carry;
+  mantissa = from_bits<T>((bits & (unit - 1)) + root_half_bits);
+  exponent = from_bits<T>((bits >> mantissa_bits<T>) | whole_bits) -
              (whole + (std::numeric_limits<T>::max_exponent - 1));
-  const auto special = ~(x >= smallest) | (x == static_cast<T>(infinity));
-  exponent = exponent | xsimd::bitwise_cast(special);
+  const auto ordinary = (x >= smallest) & (x < static_cast<T>(infinity));
+  // All ones is a NaN.
+  exponent = from_bits<T>(bits_of<T>(exponent) | ~reinterpret_cast<decltype(bits)>(ordinary.data));
 #endif
 }
 

@@ -68,7 +68,8 @@ struct Pack<T, 1> {
   FL_INLINE friend Pack abs(const Pack& a) { return xsimd::abs(a.lanes); }
   FL_INLINE friend Pack sqrt(const Pack& a) { return xsimd::sqrt(a.lanes); }
   FL_INLINE friend Pack times_sign(const Pack& a, const Pack& b) {
-    return a.lanes ^ xsimd::bitofsign(b.lanes);
+    return from_bits<T>(bits_of<T>(a.lanes) ^
+                        (bits_of<T>(b.lanes) & std::bit_cast<Bits<T>>(T{-0.0})));
   }
   FL_INLINE friend Pack fma(const Pack& a, const Pack& b, const Pack& c) {
     return xsimd::fma(a.lanes, b.lanes, c.lanes);
@@ -81,7 +82,7 @@ struct Pack<T, 1> {
   }
   // Moves the lowest bits of the mantissa into the exponent.
   FL_INLINE friend Pack as_exponent(const Pack& a) {
-    return xsimd::bitwise_cast<T>(xsimd::bitwise_cast<Bits<T>>(a.lanes) << mantissa_bits<T>);
+    return from_bits<T>(bits_of<T>(a.lanes) << mantissa_bits<T>);
   }
   FL_INLINE friend void split(const Pack& x, Pack& mantissa, Pack& exponent) {
     split_batch(x.lanes, mantissa.lanes, exponent.lanes);

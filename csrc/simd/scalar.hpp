@@ -19,7 +19,10 @@ constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 struct Constant {
   Constant() = default;
   explicit Constant(long double exact)
-      : wide(exact), as_double(static_cast<double>(exact)), as_float(static_cast<float>(exact)) {}
+      : wide(exact), as_double(static_cast<double>(exact)), as_float(static_cast<float>(exact)) {
+    // NaN sends every element on to the wide type, where the constant is whole.
+    if (as_double != exact && !__builtin_isnormal(as_double)) as_double = not_a_number;
+  }
 
   template <class T>
   [[nodiscard]] FL_INLINE T as() const {
