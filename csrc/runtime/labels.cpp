@@ -60,13 +60,13 @@ struct TextKey {
   }
 };
 
-// Open addressing with linear probing, at most a quarter full.
+// Open addressing with linear probing, at most half full.
 template <class Key>
 class CodeTable {
  public:
-  CodeTable(size_t width, size_t rows) : width_(width) {
-    // Few labels in a roomy table seldom collide.
-    resize(std::bit_ceil(std::clamp<size_t>(rows / 16, 16, 8192)));
+  // A collision is a mispredicted branch, so the table is kept nearly empty up to `roomy` slots.
+  CodeTable(size_t width, size_t roomy) : width_(width), roomy_(roomy) {
+    resize(std::bit_ceil(std::clamp<size_t>(roomy / 32, 16, 8192)));
   }
 
   // The label's code, or else the one that `make_code` gives it.
@@ -76,37 +76,38 @@ class CodeTable {
     if (entry.code != unknown) return entry.code;
     const Code code = make_code();
     entry = {key, code};
-    if (++used_ * 4 > entries_.size()) resize(entries_.size() * 2);
+    const size_t slots = entries_.size();
+    if (++used_ * (slots < roomy_ ? 32 : 2) > slots) resize(slots * 2);
     return code;
   }
 
   // Writes the codes of the known labels, and lists the rows of the others.
-  // Each round tries one slot for every row left, since a branch on a collision is mispredicted.
   std::span<uint32_t> find_all(const Column labels, Code* __restrict codes,
                                uint32_t* __restrict left) {
     const Entry* const entries = entries_.data();
-    const size_t last = entries_.size() - 1;
     const int shift = shift_;
-    const auto misses = [&](uint32_t row, size_t step) {
-      const Key key = Key::of(labels.at(row), labels.width);
-      const size_t home = key.digest >> shift;
-      const Entry& entry = entries[step == 0 ? home : (home + step) & last];
-      codes[row] = entry.code;
-      return static_cast<size_t>(!entry.key.equals(key, labels.width));
-    };
     size_t kept = 0;
-#pragma GCC unroll 4
-    for (uint32_t row = 0; row < labels.size; ++row) {
-      left[kept] = row;
-      kept += misses(row, 0);
-    }
-    for (size_t step = 1; step < 3; ++step) {
-      for (const uint32_t row : std::span(left, std::exchange(kept, 0))) {
-        left[kept] = row;
-        kept += misses(row, step);
+    const auto try_home = [&](size_t row) {
+      const Key key = Key::of(labels.at(row), labels.width);
+      const Entry& entry = entries[key.digest >> shift];
+      codes[row] = entry.code;
+      if (!entry.key.equals(key, labels.width)) [[unlikely]] {
+        left[kept++] = static_cast<uint32_t>(row);
       }
+    };
+    constexpr size_t step = 8;
+    constexpr size_t ahead = 512;
+    size_t first = 0;
+    for (; first + step <= labels.size; first += step) {
+      __builtin_prefetch(labels.at(first + ahead));
+      __builtin_prefetch(codes + first + ahead, 1);
+#pragma GCC unroll 8
+      for (size_t k = 0; k < step; ++k) try_home(first + k);
     }
-    for (const uint32_t row : std::span(left, std::exchange(kept, 0))) {
+    for (; first < labels.size; ++first) try_home(first);
+
+    const std::span displaced(left, std::exchange(kept, 0));
+    for (const uint32_t row : displaced) {
       codes[row] = slot_of(Key::of(labels.at(row), labels.width)).code;
       if (codes[row] == unknown) left[kept++] = row;
     }
@@ -129,7 +130,7 @@ class CodeTable {
   void resize(size_t slots) {
     shift_ = std::countl_zero(uint64_t{slots - 1});
     const std::vector<Entry> old = std::exchange(entries_, std::vector<Entry>(slots));
-    // An empty slot holds a digest from the other half of the table, which no short probe matches.
+    // An empty slot holds a digest from the other half of the table, so that it never matches.
     for (size_t i = 0; i < slots; ++i) entries_[i].key.digest = uint64_t{i ^ slots / 2} << shift_;
     for (const Entry& entry : old) {
       if (entry.code != unknown) slot_of(entry.key) = entry;
@@ -137,7 +138,7 @@ class CodeTable {
   }
 
   std::vector<Entry> entries_;
-  size_t width_, used_ = 0;
+  size_t width_, roomy_, used_ = 0;
   int shift_ = 0;
 };
 
@@ -145,12 +146,12 @@ class CodeTable {
 template <class Key>
 std::vector<size_t> factorise_as(const Column& labels, Code* codes) {
   std::vector<size_t> rows;
-  CodeTable<Key> shared(labels.width, labels.size);
+  CodeTable<Key> shared(labels.width, 0);
   std::mutex guard;
   constexpr size_t task_size = 32 * block_size;
 
   const auto work = [&](Tasks& tasks) {
-    CodeTable<Key> own(labels.width, labels.size);
+    CodeTable<Key> own(labels.width, std::min<size_t>(labels.size / 4, 1 << 18));
     std::vector<uint32_t> room(block_size);
     const auto key_at = [&](size_t row) { return Key::of(labels.at(row), labels.width); };
     while (const auto task = tasks.next()) {

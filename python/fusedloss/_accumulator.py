@@ -82,7 +82,9 @@ class Accumulator:
 
     def to_dict(self) -> dict[str, Any]:
         """The whole state as strict JSON, which `from_dict` of any later release restores."""
-        return _stored.require_json(self.__getstate__())
+        state = self.__getstate__()
+        _stored.require_json(state, TypeError)
+        return state
 
     @classmethod
     def from_dict(cls, state: Mapping[str, Any]) -> Self:

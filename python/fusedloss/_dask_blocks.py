@@ -1,5 +1,8 @@
 """Cuts Dask collections, and any arrays in memory beside them, into blocks of the same rows."""
 
+# Dask's constructors have no annotations.
+# mypy: allow-untyped-calls
+
 import bisect
 import itertools
 import math
@@ -8,10 +11,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 from uuid import uuid4
 
-import dask
 import numpy as np
 from dask.array import Array
-from dask.delayed import Delayed
+from dask.base import compute, is_dask_collection
+from dask.delayed import Delayed, delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
@@ -91,7 +94,7 @@ class Blocks:
     def add(self, label: str, calls: Sequence[tuple[Any, ...]], axes: int = 1) -> list[TaskRef]:
         """Add a layer of calls, each a function and its arguments, keyed as chunks of an array."""
         name = f"fusedloss-{label}-{uuid4().hex}"
-        keys = [(name, i, *[0] * axes)[: 1 + axes] for i in range(len(calls))]
+        keys: list[Any] = [(name, i, *[0] * axes)[: 1 + axes] for i in range(len(calls))]
         self._layers[name] = {key: Task(key, *call) for key, call in zip(keys, calls, strict=True)}
         return list(map(TaskRef, keys))
 
@@ -143,9 +146,9 @@ def _aligned(
     for number, (start, stop) in enumerate(itertools.pairwise(cuts)):
         values = {name: _cut(given, slice(start, stop)) for name, given in at_hand.items()}
         block = Block(number, range(start, stop), {}, {}, values)
-        for name, own in chunks.items():
-            i = bisect.bisect_right(edges[name], start, hi=len(own)) - 1
-            block.chunks[name] = own[i].key
+        for name, parts in chunks.items():
+            i = bisect.bisect_right(edges[name], start, hi=len(parts)) - 1
+            block.chunks[name] = parts[i].key
             block.cuts[name] = slice(start - edges[name][i], stop - edges[name][i])
         blocks.append(block)
     return blocks
@@ -154,8 +157,8 @@ def _aligned(
 def _sizes(lazy: dict[str, Any], chunks: dict[str, list[Delayed]]) -> dict[str, Sequence[int]]:
     """Each chunk's rows. Those that Dask doesn't know are counted now."""
     known = {name: _known_sizes(given) for name, given in lazy.items()}
-    wanted = {n: list(map(dask.delayed(len), chunks[n])) for n in lazy if known[n] is None}
-    counted = dask.compute(wanted)[0] if wanted else {}
+    wanted = {n: list(map(delayed(len), chunks[n])) for n in lazy if known[n] is None}
+    counted = compute(wanted)[0] if wanted else {}
     return {name: own or counted[name] for name, own in known.items()}
 
 
@@ -186,16 +189,18 @@ def _chunks(given: Any) -> list[Delayed]:
         return [given]
     # Optimised apart, two columns of a frame would each repeat its work, and might be recut.
     chunks = given.to_delayed(optimize_graph=False)
+    if isinstance(chunks, Delayed):  # A scalar of dask.dataframe.
+        return [chunks]
     return list(chunks.flat if isinstance(chunks, np.ndarray) else chunks)
 
 
 def _is_lazy(given: Any) -> bool:
-    return bool(dask.is_dask_collection(given))
+    return bool(is_dask_collection(given))
 
 
 def _has_rows(given: Any) -> bool:
     if _is_lazy(given):
-        return np.ndim(getattr(given, "_meta", None)) > 0
+        return np.ndim(getattr(given, "_meta", 0)) > 0
     if hasattr(given, "shape"):
         return bool(given.shape)
     return hasattr(given, "__len__") and not isinstance(given, str)

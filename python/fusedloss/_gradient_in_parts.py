@@ -55,8 +55,9 @@ def gradients(
         weight, unbounded = _weights(call, nan_policy)
         if not unbounded:
             return [np.zeros(call.shape, dtype)]
-        share = math.sqrt(weight / divisor.weight * unbounded / divisor.unbounded)
-        return [_scaled(loss.value_and_grad(**part, nan_policy=nan_policy)[1], share, dtype)]
+        _, own = loss.value_and_grad(**part, nan_policy=nan_policy)
+        ratios = divisor.weight / weight, divisor.unbounded / unbounded
+        return [_divided(own, *map(math.sqrt, ratios)).astype(dtype, copy=False)]
 
     # In float64, since the sum's gradient may overflow where the mean's doesn't.
     third = call.arrays.third
@@ -69,12 +70,15 @@ def gradients(
         )
     except _core.Fault as fault:
         raise loss._plan.error(call, fault) from None
-    # A root at 0 passes no gradient on.
-    slope = 1 / divisor.weight / divisor.further if divisor.further else 0.0
-    return [
-        each * slope if isinstance(each, float) else _scaled(each, slope, dtype)
-        for each in (grad if loss._third else [grad])
-    ]
+    # A root at 0 passes no gradient on. The reciprocal of a tiny weight would overflow.
+    by = divisor.weight, divisor.further or math.inf
+    with np.errstate(all="ignore"):
+        return [
+            each / divisor.weight
+            if isinstance(each, float)
+            else _divided(each, *by).astype(dtype, copy=False)
+            for each in (grad if loss._third else [grad])
+        ]
 
 
 def add_up(*terms: float) -> float:
@@ -90,8 +94,9 @@ def _weights(call: Call, nan_policy: NanPolicy) -> tuple[float, float]:
     return weight, unbounded
 
 
-def _scaled(grad: NDArray[Any], slope: float, dtype: np.dtype[Any]) -> NDArray[Any]:
-    with np.errstate(all="ignore"):
-        # An element that is left out stays out, even if the slope is NaN.
-        np.multiply(grad, slope, out=grad, where=math.isfinite(slope) or grad != 0)
-        return grad.astype(dtype, copy=False)
+def _divided(grad: NDArray[Any], *divisors: float) -> NDArray[Any]:
+    for divisor in divisors:
+        if divisor != 1:
+            # An element that is left out stays out, even if the divisor is NaN.
+            np.divide(grad, divisor, out=grad, where=math.isfinite(divisor) or grad != 0)
+    return grad

@@ -32,7 +32,7 @@ def summarise(plan: Plan, call: Call, groups: Any, axis: Axis, nan_policy: NanPo
     if "group" in plan.losses:
         raise ValueError('the labels are returned as "group", so a loss needs another name')
     coded = read_groups(groups)
-    if call.shape[:1] != coded.codes.shape:
+    if call.arrays.target.shape[:1] != coded.codes.shape:
         raise ValueError(
             f"groups has shape {coded.codes.shape} and y_pred has shape {call.shape}: "
             "it needs one label a row"
@@ -42,7 +42,8 @@ def summarise(plan: Plan, call: Call, groups: Any, axis: Axis, nan_policy: NanPo
     reduced = reduced_axes(plan.sweep_axis(call, axis), len(call.shape))
     kept = {i: length for i, length in enumerate(call.shape) if not reduced >> i & 1}
 
-    if (span := _likely_span(coded, math.prod(kept.values()))) is not None:
+    span = None if 0 in call.shape else _likely_span(coded, math.prod(kept.values()))
+    if span is not None:
         with contextlib.suppress(IndexError):  # Some label lies outside the span.
             return _sweep(plan, call, coded, span, kept, nan_policy)
     dense = factorised(coded.codes, lambda rows: coded.labels_of(coded.codes[rows]))
@@ -71,8 +72,6 @@ def _likely_span(coded: Coded, columns: int) -> range | None:
     """A range that should hold the codes, if a table with a cell for each is cheap."""
     codes, span = coded.codes, coded.known
     rows = len(codes)
-    if not rows:
-        return range(0)
     if span is None:
         # The sweep checks each code anyway, so a guess saves reading them all twice.
         # An odd step doesn't keep time with a period that is a round number.
@@ -81,7 +80,7 @@ def _likely_span(coded: Coded, columns: int) -> range | None:
         margin = (high - low) // 64 + 2
         span = range(low - margin, high + margin + 1)
     length = span.stop - span.start
-    cheap = length <= max(rows // 64, min(2 * rows + 64, _SMALL_TABLE // max(columns, 1)))
+    cheap = length <= max(rows // 64, min(2 * rows + 64, _SMALL_TABLE // columns))
     return span if cheap and max(-span.start, span.stop) <= _EXACT_IN_FLOAT64 else None
 
 
@@ -100,6 +99,7 @@ def _sweep(
         )
     except _core.Fault as fault:
         raise plan.error(call, fault) from None
-    used = np.flatnonzero(seen)
+    # Rows without columns reach no cell, yet their groups exist.
+    used = np.flatnonzero(seen | (0 in call.shape))
     states = states.take(used, axis=1).reshape(len(states), len(used), *kept.values())
     return Summary(coded.labels_of(used + span.start), states)

@@ -32,6 +32,7 @@ from fusedloss._groups import Summary, sorting_order
 from fusedloss._keywords import NAN_POLICIES, NanPolicy, choice
 from fusedloss._loss import Loss
 from fusedloss._plan import Floats, Plan
+from fusedloss._statistic import Statistic
 
 FORMAT = "fusedloss.Accumulator"
 VERSION = 1
@@ -77,15 +78,14 @@ def read(state: Any) -> Contents:
         raise ValueError(f"the accumulator's state is damaged: {error}") from None
 
 
-def require_json(state: Any, error: type[Exception] = TypeError) -> Any:
-    """The state, unless it has labels that JSON can't hold."""
+def require_json(state: Mapping[str, Any], error: type[Exception]) -> None:
+    """Refuse a state with labels that JSON can't hold."""
     groups = state["data"] and state["data"]["groups"]
     if groups and groups["type"] == _OBJECTS:
         raise error(
             f"JSON can't hold group labels such as {reprlib.repr(groups['labels'][:1])}: "
             "use strings as the categories, or pickle the accumulator"
         )
-    return state
 
 
 def _write_loss(name: str, loss: Loss) -> dict[str, Any]:
@@ -195,7 +195,7 @@ def _read_states(plan: Plan, weight: Any, sums: Any, cells: int) -> Floats:
     weights = fields("weight", weight, "total", plan.fields[None])
     if (weights[0] < 0).any():
         raise ValueError("weight is negative")
-    found = {}
+    found: dict[Statistic, Floats] = {}
     for name, stored in zip(plan.losses, _entries("sums", sums, tuple(plan.losses)), strict=True):
         where, needed = f"sums[{name!r}]", plan.losses[name]._statistics()
         for statistic, own in zip(needed, _list(where, stored, len(needed)), strict=True):

@@ -79,6 +79,11 @@ def test_gradients_at_the_edges(loss, y, p, policy):
     assert_same_gradient(lazy, loss.value_and_grad(y, p, nan_policy=policy), rtol=1e-6)
 
 
+def test_subnormal_weights():
+    lazy = fld.value_and_grad(fl.MSE(), da.zeros(2, chunks=1), [1, 3], sample_weight=[1e-310] * 2)
+    assert_same_gradient(lazy, (5.0, np.array([1.0, 3.0])))
+
+
 @pytest.mark.parametrize("wrap", [float, da.asarray, dask.delayed])
 def test_a_scalar_third(wrap):
     y, p = sample(60)
@@ -110,6 +115,12 @@ def test_columns_of_one_frame(frame, categorical):
 
     lazy = lazily(scores, fld.evaluate, dd.from_pandas(frame, 11).clear_divisions())
     assert_same(lazy.compute(), scores(fl.evaluate, frame))
+
+
+def test_a_third_that_is_reduced_from_a_series(frame):
+    rows, losses = dd.from_pandas(frame, 3), {"nll": fl.GaussianNLL()}
+    got = lazily(fld.evaluate, losses, rows.y, rows.p, rows.y.var()).compute()
+    assert_same(got, fl.evaluate(losses, frame.y, frame.p, frame.y.var()))
 
 
 def test_columns_of_parquet_files(frame, tmp_path):

@@ -126,6 +126,11 @@ def test_no_rows_give_no_groups():
     assert {value.shape for value in got.values()} == {(0, 3)}
 
 
+def test_rows_without_columns_keep_their_groups():
+    got = fl.evaluate(MAE, np.empty((3, 0)), np.empty((3, 0)), groups=[4, 2, 4])
+    assert_same(got, {"group": np.array([2, 4]), "mae": np.full(2, np.nan)})
+
+
 def test_errors_by_group():
     y, p = np.ones((2, 5000, 2))
     groups = np.arange(5000) % 7
