@@ -55,9 +55,9 @@ def residuals(column: Column) -> Array:
 
 
 def secant(grad: Array, residual: Array, peak: Any, *, out: Array) -> None:
-    """Gradient over residual. Its limit at 0 is `peak`, which fmin prefers to the NaN of 0/0."""
-    np.fmin(np.divide(grad, residual, out=out), peak, out=out)
-    np.maximum(out, peak * LEAST_SHARE, out=out)
+    """Gradient over residual. Its limit at 0/0 is `peak`."""
+    np.divide(grad, residual, out=out).clip(peak * LEAST_SHARE, peak, out=out)
+    np.copyto(out, peak, where=np.isnan(out))
 
 
 def _sampled_sizes(residual: Array, w: Array | None) -> tuple[Array, Array | None]:
@@ -89,6 +89,7 @@ def typical_size(residual: Array, w: Array | None) -> float:
 
 
 def of_zero_target(column: Column, residual: Array) -> Column:
+    """The same column to a loss of the residual, in float32 whatever the library passed."""
     return column._replace(y=np.broadcast_to(_ZERO, residual.shape), p=residual)
 
 

@@ -108,9 +108,7 @@ def _robust(loss: fl.Loss, column: Column) -> None:
     widening = median_size(residual, column.w) / core if core else 1
     if widening > 1:  # Most rows would count as outliers, and the few others hold the leaves still.
         residual /= widening
-        fill_gradient(loss, of_zero_target(column, residual))
-    else:
-        fill_gradient(loss, column)
+    fill_gradient(loss, of_zero_target(column, residual))
     secant(column.grad, residual, times(peak, column.w), out=column.hess)
     if widening > 1:
         np.multiply(column.grad, widening, out=column.grad)
@@ -143,8 +141,8 @@ def _percentage(loss: fl.Loss, column: Column) -> None:
 
 def _quantile(loss: fl.Pinball, column: Column) -> None:
     y, _, w, grad, hess = column
-    fill_gradient(loss, column)
-    sizes = np.abs(residuals(column), out=hess)
+    fill_gradient(loss, of_zero_target(column, residuals(column)))
+    sizes = np.abs(hess, out=hess)
     size = typical_size(sizes, w)
 
     # Long steps overfit a tail of few rows, and short ones take many rounds to fit a large one.

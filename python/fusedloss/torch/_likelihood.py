@@ -106,7 +106,7 @@ def gaussian_nll_loss(
         variance = variance.expand(input.shape)
     twin = _operands.widened(original, dtype)
     with contextlib.suppress(ValueError):
-        job = Job(_GAUSSIAN[full], reduction, dtype, twin)
+        job = Job(_GAUSSIAN[bool(full)], reduction, dtype, twin)
         return run(job, _operands.as_precise_as(dtype, input), target, variance)
     return twin(input, target, variance)
 
