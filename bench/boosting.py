@@ -20,24 +20,32 @@ Array = NDArray[Any]
 Pair = tuple[Array, Array]
 
 
+def typical_size(r: Array) -> float:
+    sizes = abs(r[:: len(r) // 2048 | 1])
+    return float(np.sqrt(np.minimum(sizes, 10 * np.median(sizes))).mean() ** 2)
+
+
+def floored(h: Array) -> Array:
+    return h.clip(0.01, 1, out=h)
+
+
 def squared(y: Array, p: Array) -> Pair:
     return p - y, np.ones_like(y)
 
 
 def absolute(y: Array, p: Array) -> Pair:
     r = p - y
-    size = np.sqrt(abs(r)).mean() ** 2
+    size = typical_size(r)
     h = size / np.sqrt(size * size + r * r)
-    return r * h, h
+    return r * h, floored(h)
 
 
 def pinball(y: Array, p: Array) -> Pair:
     r = p - y
-    sizes = abs(r)
-    size = np.sqrt(sizes).mean() ** 2
+    size = typical_size(r)
     slope = (r > 0).astype(r.dtype) - 0.9
-    h = np.clip(abs(slope), 0.2**0.5 / 2, 0.5) * size / np.maximum(sizes, 1.5 * size)
-    return slope * size, h
+    h = np.clip(abs(slope), 0.2**0.5 / 2, 0.5) * (3 * size) / abs(r).clip(1.5 * size, 150 * size)
+    return slope * (3 * size), h
 
 
 def expectile(y: Array, p: Array) -> Pair:
@@ -48,25 +56,25 @@ def expectile(y: Array, p: Array) -> Pair:
 
 def huber(y: Array, p: Array) -> Pair:
     r = p - y
-    return np.clip(r, -1, 1), 1 / np.maximum(abs(r), 1)
+    return np.clip(r, -1, 1), 1 / abs(r).clip(1, 100)
 
 
 def log_cosh(y: Array, p: Array) -> Pair:
     r = p - y
     g = np.tanh(r)
-    return g, np.divide(g, r, out=np.ones_like(r), where=r != 0)
+    return g, floored(np.divide(g, r, out=np.ones_like(r), where=r != 0))
 
 
 def cauchy(y: Array, p: Array) -> Pair:
     r = p - y
     h = 1 / (1 + r * r)
-    return r * h, h
+    return r * h, floored(h)
 
 
 def tukey(y: Array, p: Array) -> Pair:
     r = p - y
     h = np.maximum(1 - (r / 4.685) ** 2, 0) ** 2
-    return r * h, h
+    return r * h, floored(h)
 
 
 def poisson(y: Array, p: Array) -> Pair:
