@@ -4,11 +4,11 @@ source .ci/common.sh
 # The kernels are compiled many times over. Each file is read once, with its first command.
 mkdir -p "$SCRATCH/tidy"
 python3 - "$SCRATCH/strict" "$SCRATCH/tidy" <<'PYTHON'
-import json, pathlib, sys
+import json, pathlib, re, sys
 source, target = (pathlib.Path(folder, "compile_commands.json") for folder in sys.argv[1:])
 first = {entry["file"]: entry for entry in reversed(json.loads(source.read_text()))}
 for entry in first.values():
-    entry["command"] = entry["command"].replace("-fno-tree-ter", "")  # Only GCC knows it.
+    entry["command"] = re.sub(r" -f(no-)?(tree|sched)\S+", "", entry["command"])  # GCC's own.
 target.write_text(json.dumps(list(first.values())))
 PYTHON
 
