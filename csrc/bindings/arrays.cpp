@@ -80,8 +80,9 @@ void bind(Operand& operand, const Layout& layout, py::handle array) {
 }
 
 py::object new_array(std::span<const ptrdiff_t> shape, const ptrdiff_t* strides, int type) {
-  size_t bytes = type == NPY_BOOL ? 1 : sizeof(double);
-  if (type == NPY_FLOAT) bytes = sizeof(float);
+  PyArray_Descr* const descr = PyArray_DescrFromType(type);
+  auto descr_reference = py::reinterpret_steal<py::object>(reinterpret_cast<PyObject*>(descr));
+  auto bytes = static_cast<size_t>(descr->elsize);
   for (const ptrdiff_t extent : shape) {
     if (__builtin_mul_overflow(bytes, extent, &bytes)) throw std::bad_alloc();
   }
@@ -92,9 +93,10 @@ py::object new_array(std::span<const ptrdiff_t> shape, const ptrdiff_t* strides,
     owner = owner_of(buffer);
     data = buffer.data;
   }
-  PyObject* array = PyArray_NewFromDescr(&PyArray_Type, PyArray_DescrFromType(type),
-                                         static_cast<int>(shape.size()), shape.data(), strides,
-                                         data, owner ? NPY_ARRAY_WRITEABLE : 0, nullptr);
+  descr_reference.release();  // NumPy takes it over.
+  PyObject* array =
+      PyArray_NewFromDescr(&PyArray_Type, descr, static_cast<int>(shape.size()), shape.data(),
+                           strides, data, owner ? NPY_ARRAY_WRITEABLE : 0, nullptr);
   if (array == nullptr) throw py::error_already_set();
   auto result = py::reinterpret_steal<py::object>(array);
   if (owner && PyArray_SetBaseObject(as_array(result), owner.release().ptr()) != 0) {

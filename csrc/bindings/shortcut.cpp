@@ -103,9 +103,11 @@ bool compute_small(const Statistic& statistic, const Arrays& arrays, const Optio
   }
   const double divisor = options.reduction == Reduction::mean ? static_cast<double>(block.size) : 1;
   block.scale = static_cast<T>(1 / divisor);
-  Sum total;
-  if (!add_plainly(active_isa(), statistic, options.order, block, total)) return false;
-  results[value] = py::float_(total.sum().number / divisor);
+  Totals totals;
+  const RangeWatch<T> watch;
+  if (!add_plainly(active_isa(), statistic, options.order, block, totals) || watch.left_range())
+    return false;
+  results[value] = py::float_(totals.value.sum().number / divisor);
   return true;
 }
 

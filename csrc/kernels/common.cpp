@@ -15,40 +15,15 @@ void hide(const T* values, const T* mask, T* to, size_t size) {
   for (; i < size; ++i) to[i] = mask[i] > 0 ? static_cast<T>(not_a_number) : values[i];
 }
 
-// Adds up term(V, i) over whole vectors of T and then single elements, in float64.
-template <class T, class Term>
-FL_INLINE double add_up(size_t size, const Term& term) {
-  using V = Pack<T, 4>;
-  Total<Cells> lanes;
-  size_t i = 0;
-  for (; i + V::size <= size; i += V::size) {
-    T terms[V::size];
-    term(V(0.0), i).store(terms);
-    lanes.add(Pack<double, V::size / Cells::size>::load(terms).folded());
-  }
-  Total<Cell> total{xsimd::reduce_add(lanes.sum().lanes)};
-  for (; i < size; ++i) total.add(term(Scalar<T>(0), i).number);
-  return total.sum().number;
-}
-
 template <class T>
 double sum(const T* values, size_t size) {
-  return add_up<T>(size, [&]<class V>(const V&, size_t i) { return V::load(values + i); });
-}
-
-template <class T>
-double weigh(const T* weights, const T* targets, T* to, size_t size) {
-  return add_up<T>(size, [&]<class V>(const V&, size_t i) {
-    V w = weights != nullptr ? V::load(weights + i) : V(1.0);
-    // NaN for a weight that is NaN, infinite or negative, and otherwise 0.
-    const V flaw = select(w < 0.0, V(not_a_number), w * 0.0);
-    if (targets != nullptr) {
-      const V y = V::load(targets + i);
-      w = select(y == y, w, V(0.0));  // NOLINT(misc-redundant-expression): false for NaN.
-      w.store(to + i);
-    }
-    return w + flaw;
-  });
+  using Step = Pack<double, 4>;
+  Total<Cells> lanes;
+  size_t i = 0;
+  for (; i + Step::size <= size; i += Step::size) lanes.add(Step::load(values + i).folded());
+  Total<Cell> total{xsimd::reduce_add(lanes.sum().lanes)};
+  for (; i < size; ++i) total.add(Cell(values[i]));
+  return total.sum().number;
 }
 
 template <class T>
@@ -71,13 +46,13 @@ Placed place(const double* __restrict codes, const double* __restrict columns,
   // Adding 2⁵² leaves a whole number in the low bits, on every instruction set.
   constexpr double shift = 0x1p52;
   constexpr auto shift_bits = __builtin_bit_cast(size_t, shift);
-  const auto [first, groups, width, fields] = table;
+  const auto [first, groups, width] = table;
   const auto place_of = [&](size_t i) {
     const double cell = (codes[i] - first) * width + (columns != nullptr ? columns[i] : 0);
-    return __builtin_bit_cast(size_t, cell* fields + shift) - shift_bits;
+    return __builtin_bit_cast(size_t, cell + shift) - shift_bits;
   };
   const size_t first_place = place_of(0);
-  const auto last_place = static_cast<size_t>((groups * width - 1) * fields);
+  const auto last_place = static_cast<size_t>(groups * width - 1);
   size_t differences = 0;
   size_t signs = 0;
   for (size_t i = 0; i < size; ++i) {
@@ -99,7 +74,6 @@ constexpr TileKernels<T> tile_kernels{
     .write = {write<T, float>, write<T, double>},
     .repeat_each = repeat_each<T>,
     .hide = hide<T>,
-    .weigh = weigh<T>,
     .sum = sum<T>,
     .presence = presence<T>,
     .chain = chain<T>,

@@ -9,6 +9,10 @@
 namespace fusedloss {
 namespace {
 
+// With fewer lanes a shuffle moves too few elements to pay.
+template <class T>
+constexpr bool has_cheap_shuffles = sizeof(T) * 8 <= sizeof(Batch<float>);
+
 struct Boolean {
   uint8_t byte;
   FL_INLINE explicit operator float() const { return byte != 0 ? 1.0F : 0.0F; }
@@ -75,7 +79,8 @@ void read(const char* __restrict from, ptrdiff_t stride, T* __restrict to, size_
     for (; i < size; ++i) to[i] = read_one<Source, Swapped, T>(from + i * sizeof(Source));
     return;
   }
-  if constexpr (std::is_floating_point_v<Source> && sizeof(Source) <= sizeof(T) && !Swapped) {
+  if constexpr (std::is_floating_point_v<Source> && sizeof(Source) <= sizeof(T) && !Swapped &&
+                has_cheap_shuffles<Source>) {
     // When several elements share a vector, one load and one shuffle gather them.
     using Lanes = Batch<Source>;
     const size_t gap = static_cast<size_t>(stride) / sizeof(Source);
@@ -91,23 +96,29 @@ void read(const char* __restrict from, ptrdiff_t stride, T* __restrict to, size_
       }
     }
   }
+  if (-stride == sizeof(Source) && step == 1) {
+    const char* const last = from - (size - 1) * sizeof(Source);
+    for (; i < size; ++i)
+      to[size - 1 - i] = read_one<Source, Swapped, T>(last + i * sizeof(Source));
+  }
 #pragma GCC unroll 4
   for (; i < size; ++i) {
     to[i * step] = read_one<Source, Swapped, T>(from + static_cast<ptrdiff_t>(i) * stride);
   }
 }
 
+template <class Target, class T>
+FL_INLINE void write_one(T number, char* to) {
+  const auto element = static_cast<Target>(number);
+  std::memcpy(to, &element, sizeof element);
+}
+
 template <class T, class Target>
 void write(const T* __restrict from, char* __restrict to, ptrdiff_t stride, size_t size,
            bool stream) {
-  const auto write_from = [&](size_t i, ptrdiff_t bytes) {
-    for (; i < size; ++i) {
-      const auto element = static_cast<Target>(from[i]);
-      std::memcpy(to + static_cast<ptrdiff_t>(i) * bytes, &element, sizeof element);
-    }
-  };
   if (stride != sizeof(Target)) {
-    write_from(0, stride);
+    for (size_t i = 0; i < size; ++i)
+      write_one<Target>(from[i], to + static_cast<ptrdiff_t>(i) * stride);
     return;
   }
   size_t i = 0;
@@ -118,26 +129,30 @@ void write(const T* __restrict from, char* __restrict to, ptrdiff_t stride, size
       Pack<Target, 1>::load(rounded).stream(reinterpret_cast<Target*>(to) + i);
     }
   }
-  write_from(i, sizeof(Target));
+  for (; i < size; ++i) write_one<Target>(from[i], to + i * sizeof(Target));
 }
 
 // May read and write up to a vector past the ends.
 template <class T>
 void repeat_each(const T* from, size_t size, size_t times, T* to) {
   constexpr size_t lanes = Batch<T>::size;
-  if (times > lanes / 2) {
-    for (size_t i = 0; i < size; ++i) {
-      const Batch<T> copies = from[i];
-      for (size_t k = 0; k < times; k += lanes) copies.store_unaligned(to + i * times + k);
+  if constexpr (has_cheap_shuffles<T>) {
+    if (times <= lanes / 2) {
+      Bits<T> picks[lanes];
+      for (size_t k = 0, source = 0; k < lanes; ++k) {
+        if (k == (source + 1) * times) ++source;
+        picks[k] = static_cast<Bits<T>>(source);
+      }
+      const auto order = Batch<Bits<T>>::load_unaligned(picks);
+      for (size_t i = 0; i < size; i += lanes / times) {
+        xsimd::swizzle(Batch<T>::load_unaligned(from + i), order).store_unaligned(to + i * times);
+      }
+      return;
     }
-    return;
   }
-  Bits<T> picks[lanes];
-  for (size_t k = 0; k < lanes; ++k)
-    picks[k] = static_cast<uint8_t>(k) / static_cast<uint8_t>(times);
-  const auto order = Batch<Bits<T>>::load_unaligned(picks);
-  for (size_t i = 0; i < size; i += lanes / times) {
-    xsimd::swizzle(Batch<T>::load_unaligned(from + i), order).store_unaligned(to + i * times);
+  for (size_t i = 0; i < size; ++i) {
+    const Batch<T> copies = from[i];
+    for (size_t k = 0; k < times; k += lanes) copies.store_unaligned(to + i * times + k);
   }
 }
 

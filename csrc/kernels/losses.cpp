@@ -30,13 +30,13 @@ FL_INLINE Batch<double> widened_sum(const Vector& x) {
 }
 
 // Runs what is left after the last whole step, padded with elements of weight 0.
-[[gnu::noinline]] double run_tail(LossKernel<T> kernel, const void* loss, const Block<T>& block,
-                                  size_t step) {
+[[gnu::noinline]] Sums run_tail(LossKernel<T> kernel, const void* loss, const Block<T>& block,
+                                size_t step) {
   alignas(cache_line) T inputs[input_count][longest_step];
   alignas(cache_line) T results[result_count][longest_step];
   const size_t size = block.size & (step - 1);
   const size_t start = block.size - size;
-  Block<T> padded{.size = step, .scale = block.scale};
+  Block<T> padded{.size = step, .scale = block.scale, .omit = block.omit};
   alignas(cache_line) static constexpr T lane_numbers[] = {0, 1, 2,  3,  4,  5,  6,  7,
                                                            8, 9, 10, 11, 12, 13, 14, 15};
   for (size_t i = 0; i < step; i += Vector::size) {
@@ -52,12 +52,31 @@ FL_INLINE Batch<double> widened_sum(const Vector& x) {
   for (size_t k = 0; k < result_count; ++k) {
     if (block.results[k] != nullptr) padded.results[k] = results[k];
   }
-  const double sum = kernel(loss, padded);
+  const Sums sums = kernel(loss, padded);
   for (size_t k = 0; k < result_count; ++k) {
     if (block.results[k] == nullptr) continue;
     std::memcpy(block.results[k] + start, results[k], size * sizeof(T));
   }
-  return sum;
+  return sums;
+}
+
+FL_INLINE bool is_weighted(const Block<T>& block) {
+  return block.inputs[weight] != nullptr || block.omit;
+}
+
+// NaN where a weight is invalid, even if its element is omitted.
+template <class V>
+FL_INLINE V load_weights(const Block<T>& block, size_t i) {
+  V w = 1.0;
+  if (block.inputs[weight] != nullptr) {
+    w = V::load(block.inputs[weight] + i);
+    w = nan_where(w < 0.0, w);
+  }
+  if (block.omit) {
+    const V y = V::load(block.inputs[target] + i);
+    w = select(y == y, w, w * 0.0);  // NOLINT(misc-redundant-expression): false for NaN.
+  }
+  return w;
 }
 
 // An element of weight 0 may hold anything. All ones is inside every loss's domain.
@@ -71,8 +90,8 @@ FL_INLINE Point<V> load_point(const Block<T>& block, size_t i) {
     at.next = V::load(block.inputs[next] + i);
     at.previous = V::load(block.inputs[previous] + i);
   }
-  if (block.inputs[weight] != nullptr) {
-    const auto present = V::load(block.inputs[weight] + i) > 0.0;
+  if (is_weighted(block)) {
+    const auto present = load_weights<V>(block, i) > 0.0;
     at.y = select(present, at.y, 1.0);
     at.p = select(present, at.p, 1.0);
     if constexpr (has_third) at.third = select(present, at.third, 1.0);
@@ -99,7 +118,7 @@ FL_INLINE void put(const Block<T>& block, Result which, size_t i, const V& x) {
 }
 
 template <class Loss, int Order>
-double fused(const void* erased, const Block<T>& given) {
+Sums fused(const void* erased, const Block<T>& given) {
   using V = Pack<T, lock_step<Loss>>;
   constexpr size_t stretch = steps_per_partial_sum * V::size;
   constexpr bool has_scale = Loss::reads == Reads::scale;
@@ -109,16 +128,19 @@ double fused(const void* erased, const Block<T>& given) {
   const size_t whole = block.size - block.size % V::size;
 
   Batch<double> total = 0.0;
+  Batch<double> total_weight = 0.0;
   for (size_t i = 0; i < whole;) {
     const size_t end = whole - i < stretch ? whole : i + stretch;
     Vector partial = 0.0;
+    Vector partial_weight = 0.0;
     for (; i < end; i += V::size) {
       const Point<V> at = load_point<Loss, V>(block, i);
       const Terms<V> terms = loss(at);
       V weighted = nan_outside_domain(loss, at, terms.value);
       V scale = block.scale;
-      if (block.inputs[weight] != nullptr) {
-        const V w = V::load(block.inputs[weight] + i);
+      if (is_weighted(block)) {
+        const V w = load_weights<V>(block, i);
+        partial_weight = partial_weight + w.folded();
         weighted = weighted * w;
         if constexpr (Order > 0) scale = scale * w;
       }
@@ -130,9 +152,13 @@ double fused(const void* erased, const Block<T>& given) {
       if constexpr (Order > 1 && has_scale) put(block, hess_third, i, terms.hess_third * scale);
     }
     total += widened_sum(partial);
+    if (is_weighted(block)) total_weight += widened_sum(partial_weight);
   }
-  const double sum = xsimd::reduce_add(total);
-  return whole == block.size ? sum : sum + run_tail(fused<Loss, Order>, erased, given, V::size);
+  const Sums sums{xsimd::reduce_add(total),
+                  is_weighted(block) ? xsimd::reduce_add(total_weight) : 0};
+  if (whole == block.size) return sums;
+  const Sums tail = run_tail(fused<Loss, Order>, erased, given, V::size);
+  return {sums.value + tail.value, sums.weight + tail.weight};
 }
 
 struct Entry {

@@ -96,10 +96,6 @@ void of_slabs(const T* values, const T* weights, size_t slabs, size_t rows, size
 
 template <template <class> class State, class T>
 void scatter(const T* values, const T* weights, const size_t* places, size_t size, double* table) {
-  if (values == nullptr) {
-    for (size_t i = 0; i < size; ++i) table[places[i]] += 1;
-    return;
-  }
   for (size_t i = 0; i < size; ++i) {
     const States cell{table + places[i], 1};
     auto state = State<Cell>::load(cell);

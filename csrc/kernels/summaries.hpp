@@ -19,7 +19,7 @@ struct Run {
   }
   template <class V>
   [[nodiscard]] FL_INLINE V weight(size_t i) const {
-    return weights != nullptr ? V::load(weights + i * stride) : V(1.0);
+    return V::load(weights + i * stride);
   }
 };
 
@@ -120,30 +120,38 @@ struct Spread {
     weight.merge(other.weight);
   }
 
-  // Two passes over the run, about its heaviest element.
   template <class T>
   FL_INLINE void add(const Run<T>& run) {
+    merge(run.weights != nullptr ? of<true>(run) : of<false>(run));
+  }
+
+  // Two passes over the run, about its heaviest element.
+  template <bool Weighted, class T>
+  FL_INLINE static Spread of(const Run<T>& run) {
     V pivot = run.template value<V>(0);
-    V heaviest = run.template weight<V>(0);
-    for (size_t i = 1; run.weights != nullptr && i < run.count; ++i) {
-      const V w = run.template weight<V>(i);
-      pivot = select(w > heaviest, run.template value<V>(i), pivot);
-      heaviest = max(w, heaviest);
+    V total = static_cast<double>(run.count);
+    if constexpr (Weighted) {
+      V heaviest = total = run.template weight<V>(0);
+      for (size_t i = 1; i < run.count; ++i) {
+        const V w = run.template weight<V>(i);
+        pivot = select(w > heaviest, run.template value<V>(i), pivot);
+        heaviest = max(w, heaviest);
+        total = total + w;
+      }
     }
-    V total = 0.0;
+    if (run.count == 1) return {{total}, {pivot}, {pivot * 0.0}};
     V moment = 0.0;
     for (size_t i = 0; i < run.count; ++i) {
-      const V w = run.template weight<V>(i);
-      total = total + w;
-      moment = fma(w, run.template value<V>(i) - pivot, moment);
+      const V deviation = run.template value<V>(i) - pivot;
+      moment = Weighted ? fma(run.template weight<V>(i), deviation, moment) : moment + deviation;
     }
     const V offset = moment / select(total > 0.0, total, V(1.0));
     V sum = 0.0;
     for (size_t i = 0; i < run.count; ++i) {
       const V deviation = run.template value<V>(i) - pivot - offset;
-      sum = fma(run.template weight<V>(i) * deviation, deviation, sum);
+      sum = fma(Weighted ? run.template weight<V>(i) * deviation : deviation, deviation, sum);
     }
-    merge({{total}, {pivot, offset}, {sum}});
+    return {{total}, {pivot, offset}, {sum}};
   }
 
   [[nodiscard]] FL_INLINE V result(const V& /*weight*/, Finish /*how*/) const {

@@ -10,7 +10,7 @@ using std::ptrdiff_t;
 using std::size_t;
 
 // A tile's inputs and results stay in the first-level cache together.
-constexpr size_t tile_size = 2048;
+constexpr size_t tile_size = 1024;
 // The most elements that a kernel takes in one step, and so the room after a scratch array.
 constexpr size_t longest_step = 128;
 // The longest row that `of_slabs` sums in one go.
@@ -27,12 +27,17 @@ struct Block {
   T* results[result_count] = {};
   size_t size = 0;
   T scale = 1;            // Multiplies the derivatives.
+  bool omit = false;      // Elements whose target is NaN weigh 0.
   unsigned streamed = 0;  // A bit for each result that is written past the cache.
 };
 
-// Returns the sum of the weighted values.
+// `weight` is set only if the block has weights or omits, and is NaN if a weight is invalid.
+struct Sums {
+  double value = 0, weight = 0;
+};
+
 template <class T>
-using LossKernel = double (*)(const void* loss, const Block<T>& block);
+using LossKernel = Sums (*)(const void* loss, const Block<T>& block);
 
 // By the order of the highest derivative.
 template <class T>
@@ -80,7 +85,7 @@ struct ReducerKernels {
   // Sets the cells from a (slabs, rows, columns) array, reduced over its rows.
   void (*of_slabs)(const T* values, const T* weights, size_t slabs, size_t rows, size_t columns,
                    States cells);
-  // Adds element i to the cell whose fields start at table[places[i]]. Null values count as 1.
+  // Adds element i to the cell whose fields start at table[places[i]].
   void (*scatter)(const T* values, const T* weights, const size_t* places, size_t size,
                   double* table);
 };
@@ -101,9 +106,6 @@ struct TileKernels {
   void (*repeat_each)(const T* from, size_t size, size_t times, T* to);
   // Puts NaN where `mask` isn't 0.
   void (*hide)(const T* values, const T* mask, T* to, size_t size);
-  // Sums the weights, or gives NaN for an invalid one. Null weights are 1. With `targets`, it also
-  // writes the weights to `to`, with 0 where the target is missing.
-  double (*weigh)(const T* weights, const T* targets, T* to, size_t size);
   double (*sum)(const T* values, size_t size);
   // 1 where the weight is positive, else 0.
   void (*presence)(const T* weights, T* to, size_t size);
@@ -112,9 +114,9 @@ struct TileKernels {
   ReducerKernels<T> reducers[reducer_count];
 };
 
-// A (groups, columns, fields) table whose first group has the code `first`.
+// A (groups, columns) table whose first group has the code `first`.
 struct Placement {
-  double first, groups, columns, fields;
+  double first, groups, columns;
 };
 enum class Placed : unsigned char { apart, together, outside };
 

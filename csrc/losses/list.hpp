@@ -47,6 +47,7 @@ consteval auto for_every_loss() {
       Entry::template of<StudentT<true>>("student_t_log"),
       Entry::template of<GaussianCrps<false>>("gaussian_crps_identity"),
       Entry::template of<GaussianCrps<true>>("gaussian_crps_log"),
+      Entry::template of<One>("one"),
       Entry::template of<Residual>("residual"),
       Entry::template of<Unbounded>("unbounded"),
       Entry::template of<Target<false>>("target"),

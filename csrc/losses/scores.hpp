@@ -1,9 +1,19 @@
-// The quantities that scores summarise. They have no derivatives.
+// The quantities that scores and divisors summarise. They have no derivatives.
 #pragma once
 
 #include "losses/loss.hpp"
 
 namespace fusedloss {
+
+// Weighted, this gives the weights themselves.
+struct One : Traits {
+  static constexpr bool differentiable = false;
+
+  template <class V>
+  FL_INLINE Terms<V> operator()(const Point<V>& /*at*/) const {
+    return {1.0};
+  }
+};
 
 struct Residual : Traits {
   static constexpr bool differentiable = false;

@@ -39,7 +39,7 @@ class GroupTable {
   void add(Tile& tile, size_t start, size_t size) {
     const double* columns = groups_.columns ? tile.load(groups_.columns, grad) : nullptr;
     const Placement where{groups_.first, static_cast<double>(groups_.count),
-                          static_cast<double>(groups_.columns_each), 1};
+                          static_cast<double>(groups_.columns_each)};
     const Placed placed = job_.data.isa.common->place(tile.load(groups_.codes, hess), columns,
                                                       where, room_->cells, size);
     if (placed == Placed::outside) throw std::out_of_range("a group code is out of range");

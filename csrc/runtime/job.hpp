@@ -37,7 +37,8 @@ struct Data {
   NanPolicy nan_policy = NanPolicy::raise;
   bool fits_float = false;
 
-  [[nodiscard]] bool is_weighted() const { return inputs[weight] || nan_policy == NanPolicy::omit; }
+  [[nodiscard]] bool omits() const { return nan_policy == NanPolicy::omit; }
+  [[nodiscard]] bool is_weighted() const { return inputs[weight] || omits(); }
 };
 
 // Where a single loss's elementwise results go.

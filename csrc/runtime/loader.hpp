@@ -50,13 +50,17 @@ class Loader {
   // With 0 for omitted elements. Null if all are 1.
   const T* weights() {
     if (!data_.is_weighted()) return nullptr;
-    const bool omit = data_.nan_policy == NanPolicy::omit;
     if (!weighed_) {
-      total_weight_ =
-          kernels.weigh(input(weight), omit ? input(target) : nullptr, scratch.kept_weights, size_);
+      static const Statistic one("one", {}, {}, Reducer::total, false);
+      Block<T> block{.size = size_, .omit = data_.omits()};
+      block.inputs[weight] = input(weight);
+      // The formula ignores these two, so whatever is being read anyway will do.
+      block.inputs[target] = block.inputs[prediction] = input(block.omit ? target : weight);
+      if (block.omit) block.results[value] = scratch.kept_weights;
+      total_weight_ = data_.isa.loss<T>(one.index, 0)(one.loss.get(), block).weight;
       weighed_ = true;
     }
-    return omit ? scratch.kept_weights : input(weight);
+    return data_.omits() ? scratch.kept_weights : input(weight);
   }
 
   // NaN if a weight is invalid.
@@ -66,9 +70,11 @@ class Loader {
 
   Block<T> block(const Statistic& statistic) {
     Block<T> block{.size = size_};
-    block.inputs[weight] = weights();
-    if (block.inputs[weight] != nullptr && statistic.reducer != Reducer::total) {
-      kernels.presence(block.inputs[weight], scratch.presence, size_);
+    if (statistic.reducer == Reducer::total) {
+      block.inputs[weight] = input(weight);
+      block.omit = data_.omits();
+    } else if (data_.is_weighted()) {
+      kernels.presence(weights(), scratch.presence, size_);
       block.inputs[weight] = scratch.presence;
     }
     block.inputs[target] = input(target);

@@ -8,6 +8,8 @@ namespace fusedloss {
 namespace {
 
 constexpr size_t most_tasks = 256;
+// The states of this many columns stay in the second-level cache.
+constexpr size_t widest_band = 8192;
 
 size_t divide_up(size_t a, size_t b) { return (a + b - 1) / b; }
 
@@ -20,6 +22,14 @@ size_t fitting_a_tile(size_t length) {
   const size_t most = tile_size / length;
   const size_t multiple = longest_step / std::gcd(length, longest_step);
   return most >= multiple ? most - most % multiple : most;
+}
+
+// A few columns are laid side by side several times over, to fill whole vectors.
+size_t side_by_side(size_t columns, size_t rows) {
+  constexpr size_t lanes = 8;
+  const size_t whole_vectors = columns <= 4 * lanes ? lanes / std::gcd(columns, lanes) : 1;
+  const size_t copies = std::max(std::bit_ceil(divide_up(4 * lanes, columns)), whole_vectors);
+  return std::min(copies, std::bit_floor(rows / 16 + 1));
 }
 
 // A unit of work is one of:
@@ -43,14 +53,11 @@ class Sweep {
     }
     const auto is_total = [](const Statistic* each) { return each->reducer == Reducer::total; };
     sums_suffice_ = columns == 1 && std::ranges::all_of(job.statistics, is_total);
-    const size_t band = std::min(columns, tile_size);
-    // A few columns are laid side by side several times over, to fill the vectors.
-    if (!sums_suffice_) {
-      copies_ = std::bit_floor(std::max<size_t>(std::min(longest_step / band, rows / 16), 1));
-    }
+    const size_t band = std::min(columns, widest_band);
+    if (!sums_suffice_) copies_ = side_by_side(band, rows);
     width_ = band * copies_;
     bands_ = divide_up(columns, band);
-    rows_per_tile_ = fitting_a_tile(width_) * copies_;
+    rows_per_tile_ = width_ <= tile_size ? fitting_a_tile(width_) * copies_ : 1;
     // A range must be long enough to pay for the states that it leaves to be merged.
     const size_t ranges = std::max<size_t>(most_tasks / (layout_.slabs * bands_), 1);
     const size_t fewest_rows = std::max(smallest_task / band, 64 * copies_);
@@ -75,11 +82,14 @@ class Sweep {
       room.resize(std::max(room.size(), fields_ * width_));
       const States states{room.data(), width_};
       while (const auto task = mine.next()) {
-        for (size_t unit = units_ * *task / tasks; unit < units_ * (*task + 1) / tasks; ++unit) {
-          short_slabs_ ? reduce_slabs(tile, unit, states) : reduce_range(tile, unit, states);
-        }
+        tile.optimistically([&] {
+          std::ranges::fill(tile.scalar_derivatives, Sum{});
+          for (size_t unit = units_ * *task / tasks; unit < units_ * (*task + 1) / tasks; ++unit) {
+            short_slabs_ ? reduce_slabs(tile, unit, states) : reduce_range(tile, unit, states);
+          }
+        });
         for (size_t k = 0; scalar_third && k < 2; ++k) {
-          derivatives[2 * *task + k] = std::exchange(tile.scalar_derivatives[k], {});
+          derivatives[2 * *task + k] = tile.scalar_derivatives[k];
         }
       }
     });
@@ -100,7 +110,8 @@ class Sweep {
     size_t next = 0;
     for_each_state(job_.statistics, [&](Reducer reducer, size_t field) {
       if (field == 0 && !job_.data.is_weighted()) return;
-      const Values values = field == 0 ? tile.weights() : tile.evaluate(next++, keep);
+      const Values values =
+          field == 0 ? tile.weights() : tile.evaluate(next++, keep || reducer != Reducer::total);
       use(values, reducer, field_of(states, field));
     });
   }
@@ -120,8 +131,8 @@ class Sweep {
   void reduce_range(Tile& tile, size_t unit, States states) const {
     const size_t range = unit % ranges_;
     const size_t slab = unit / ranges_ / bands_;
-    const size_t first_column = unit / ranges_ % bands_ * tile_size;
-    const size_t columns = std::min(tile_size, layout_.columns - first_column);
+    const size_t first_column = unit / ranges_ % bands_ * widest_band;
+    const size_t columns = std::min(widest_band, layout_.columns - first_column);
     const size_t first_row = range * rows_per_range_;
     const size_t end_row = std::min(first_row + rows_per_range_, layout_.rows);
     const auto start_of = [&](size_t row) {
@@ -131,10 +142,19 @@ class Sweep {
 
     const auto plain =
         sums_suffice_ ? tile.sum_plainly(start_of(first_row), end_row - first_row) : std::nullopt;
-    if (plain) plain->store(field_of(states, fields_of[0]));
+    if (plain) {
+      plain->weight.store(states);
+      plain->value.store(field_of(states, fields_of[0]));
+    }
     for (size_t row = first_row; !plain && row < end_row; row += rows_per_tile_) {
-      const size_t size = std::min(rows_per_tile_, end_row - row) * columns;
-      if (tile.move_to(start_of(row), size)) add_tile(tile, size, columns, states);
+      // Only a row that is longer than a tile comes in pieces.
+      const size_t length = std::min(rows_per_tile_, end_row - row) * columns;
+      for (size_t done = 0; done < length; done += tile_size) {
+        const size_t size = std::min(tile_size, length - done);
+        if (!tile.move_to(start_of(row) + done, size)) continue;
+        add_tile(tile, size, std::min(columns * copies_, size),
+                 {states.data + done, states.stride});
+      }
     }
 
     fold_states(isa_, job_.statistics, states, copies_, columns);
@@ -147,19 +167,30 @@ class Sweep {
     }
   }
 
-  void add_tile(Tile& tile, size_t size, size_t columns, States states) const {
+  void add_tile(Tile& tile, size_t size, size_t width, States states) const {
+    const auto add_sum = [](double sum, States into) {
+      Sum total = Sum::load(into);
+      total.add(sum);
+      total.store(into);
+    };
+    if (sums_suffice_ && !job_.statistics.empty()) {
+      for (size_t i = 0; i < job_.statistics.size(); ++i) {
+        const Values values = tile.evaluate(i, false);
+        if (i == 0) add_sum(values.weight, states);
+        add_sum(values.sum, field_of(states, (i + 1) * fields_of[0]));
+      }
+      return;
+    }
     const auto add = [&](const Values& values, Reducer reducer, States into) {
       if (layout_.columns == 1 && reducer == Reducer::total) {
-        Sum total = Sum::load(into);
-        total.add(values.sum);
-        total.store(into);
+        add_sum(values.sum, into);
         return;
       }
       values.reduce(isa_, reducer, [&](const auto& kernels, const auto* x, const auto* w) {
-        kernels.add_columns(x, w, size, columns * copies_, into);
+        kernels.add_columns(x, w, size, width, into);
       });
     };
-    for_each_values(tile, states, !sums_suffice_, add);
+    for_each_values(tile, states, layout_.columns > 1, add);
   }
 
   void copy(States from, States to, size_t count) const {

@@ -11,7 +11,7 @@
 namespace fusedloss {
 
 // Fewer elements than this are one task: smaller ones cost more to hand out than they balance.
-constexpr size_t smallest_task = 4 * tile_size;
+constexpr size_t smallest_task = 8 * tile_size;
 
 // Where the cells go: either their states, or a row of finished numbers for each statistic.
 struct Sink {

@@ -27,26 +27,30 @@ Tile::Tile(const Job& job)
     : job_(job),
       outputs_(job.outputs != nullptr ? *job.outputs : no_outputs),
       singles_(job.data, thread_scratch<float>()),
-      doubles_(job.data, thread_scratch<double>()) {}
+      doubles_(job.data, thread_scratch<double>()),
+      doubtful_(outputs_.overwrite_inputs) {}
 
 bool Tile::move_to(size_t start, size_t size) {
+  if (trusting_ && doubtful_) return false;
   if (fault && start > fault_start_ && job_.data.layout.is_natural()) return false;
   start_ = start;
   size_ = size;
   singles_.move_to(start, size);
   doubles_.move_to(start, size);
-  if (!job_.data.is_weighted() || std::isfinite(weights().sum)) return true;
-  // Either a weight is invalid, or their sum overflows.
-  const double* given = doubles_.input(weight);
-  const auto* const bad =
-      std::find_if(given, given + size, [](double w) { return w < 0 || !std::isfinite(w); });
-  if (bad == given + size) return true;
-  report(static_cast<size_t>(bad - given), Fault::bad_weight, weight);
-  return false;
+  return true;
 }
 
 Values Tile::weights() {
-  if (job_.data.fits_float) return {.sum = singles_.total_weight(), .singles = singles_.weights()};
+  if (job_.data.fits_float && std::isfinite(singles_.total_weight())) {
+    return {.sum = singles_.total_weight(), .singles = singles_.weights()};
+  }
+  if (!std::isfinite(doubles_.total_weight())) {
+    // Either a weight is invalid, or their sum overflows.
+    const double* given = doubles_.input(weight);
+    for (size_t i = 0; i < size_; ++i) {
+      if (given[i] < 0 || !std::isfinite(given[i])) report(i, Fault::bad_weight, weight);
+    }
+  }
   return {.sum = doubles_.total_weight(), .doubles = doubles_.weights()};
 }
 
@@ -56,17 +60,22 @@ const double* Tile::load(const Operand& operand, size_t slot) {
 
 Values Tile::evaluate(size_t statistic, bool keep) {
   const Statistic& which = *job_.statistics[statistic];
-  if (fits_float(which)) {
-    if (const auto values = attempt(singles_, which, keep)) return *values;
+  const bool single = fits_float(which);
+  auto values = single ? attempt(singles_, which, keep) : attempt(doubles_, which, keep);
+  if (values) return *values;
+  if (trusting_) {
+    doubtful_ = true;
+    return {};
   }
-  if (const auto values = attempt(doubles_, which, keep)) return *values;
-  return repair(statistic);
+  if (single) values = attempt(doubles_, which, keep);
+  return values ? *values : repair(statistic);
 }
 
-std::optional<Sum> Tile::sum_plainly(size_t start, size_t size) {
+std::optional<Totals> Tile::sum_plainly(size_t start, size_t size) {
   const Data& data = job_.data;
-  if (job_.statistics.size() != 1 || data.is_weighted() || outputs_.overwrite_inputs ||
-      outputs_.slope || data.masks[target] || data.masks[prediction] || data.masks[third]) {
+  const auto present = [](const Operand& mask) { return static_cast<bool>(mask); };
+  if (job_.statistics.size() != 1 || !trusting_ || doubtful_ || outputs_.slope ||
+      std::ranges::any_of(data.masks, present)) {
     return {};
   }
   return fits_float(*job_.statistics[0]) ? sum_plainly_in<float>(start, size)
@@ -74,12 +83,12 @@ std::optional<Sum> Tile::sum_plainly(size_t start, size_t size) {
 }
 
 template <class T>
-std::optional<Sum> Tile::sum_plainly_in(size_t start, size_t size) {
+std::optional<Totals> Tile::sum_plainly_in(size_t start, size_t size) {
   const Statistic& statistic = *job_.statistics[0];
   if (statistic.reducer != Reducer::total || !statistic.levels.empty()) return {};
-  Block<T> block{.size = size, .scale = static_cast<T>(outputs_.scale)};
-  for (const Input input : {target, prediction, third}) {
-    if (input == third && statistic.reads != Reads::scale) continue;
+  Block<T> block{.size = size, .scale = static_cast<T>(outputs_.scale), .omit = job_.data.omits()};
+  for (const Input input : {target, prediction, third, weight}) {
+    if (!job_.data.inputs[input]) continue;
     block.inputs[input] = job_.data.inputs[input].in_place<T>(start, size);
     if (block.inputs[input] == nullptr) return {};
   }
@@ -89,9 +98,9 @@ std::optional<Sum> Tile::sum_plainly_in(size_t start, size_t size) {
     aim(block, result, to ? to.in_place<T>(start, size) : nullptr, outputs_.stream);
     if (block.results[result] == nullptr) return {};
   }
-  Sum total;
-  if (!add_plainly(job_.data.isa, statistic, outputs_.order, block, total)) return {};
-  return total;
+  Totals totals;
+  doubtful_ = !add_plainly(job_.data.isa, statistic, outputs_.order, block, totals);
+  return totals;
 }
 
 template <class T>
@@ -116,12 +125,13 @@ Block<T> Tile::prepare(Loader<T>& loader, const Statistic& statistic, bool keep,
 template <class T>
 std::optional<Values> Tile::attempt(Loader<T>& loader, const Statistic& statistic, bool keep) {
   const Block<T> block = prepare(loader, statistic, keep, false);
-  const RangeWatch<T> watch;
-  const double sum =
+  std::optional<RangeWatch<T>> watch;
+  if (!trusting_) watch.emplace();
+  const Sums sums =
       job_.data.isa.loss<T>(statistic.index, outputs_.order)(statistic.loss.get(), block);
   apply_slopes(loader, block);
-  if (!std::isfinite(sum) || watch.left_range()) return {};
-  return deliver(loader, block, sum);
+  if (!std::isfinite(sums.value + sums.weight) || (watch && watch->left_range())) return {};
+  return deliver(loader, statistic, block, sums);
 }
 
 template <class T>
@@ -136,8 +146,10 @@ void Tile::apply_slopes(Loader<T>& loader, const Block<T>& block) {
 }
 
 template <class T>
-Values Tile::deliver(Loader<T>& loader, const Block<T>& block, double sum) {
+Values Tile::deliver(Loader<T>& loader, const Statistic& statistic, const Block<T>& block,
+                     Sums sums) {
   for (const Result result : all_results) {
+    if (job_.outputs == nullptr) break;
     const T* staged = loader.scratch.results[result];
     if (block.results[result] != staged) continue;
     if (const Operand& to = outputs_.results[result]) {
@@ -148,42 +160,33 @@ Values Tile::deliver(Loader<T>& loader, const Block<T>& block, double sum) {
       scalar_derivatives[result == grad_third ? 0 : 1].add(loader.kernels.sum(staged, size_));
     }
   }
+  const T* weights = statistic.reducer != Reducer::total ? loader.weights() : nullptr;
   if constexpr (std::is_same_v<T, float>) {
-    return {.sum = sum, .singles = block.results[value], .single_weights = loader.weights()};
+    return {sums.value, sums.weight, block.results[value], weights};
   } else {
-    return {.sum = sum, .doubles = block.results[value], .double_weights = loader.weights()};
+    return {sums.value, sums.weight, nullptr, nullptr, block.results[value], weights};
   }
 }
 
 // Reworks, one by one in the wide type, the elements that float64 vectors could not settle.
 Values Tile::repair(size_t statistic) {
   const Statistic& which = *job_.statistics[statistic];
+  const double total_weight = weights().sum;
   const Block<double> block = prepare(doubles_, which, true, true);
+  const double* kept = which.reducer == Reducer::total ? doubles_.weights() : block.inputs[weight];
   const RangeWatch<double> watch;
   job_.data.isa.loss<double>(which.index, outputs_.order)(which.loss.get(), block);
   const bool overflowed = watch.left_range();
-  Sum sum;
-  bool faulty = false;
   for (size_t i = 0; i < size_; ++i) {
-    const double w = block.inputs[weight] != nullptr ? block.inputs[weight][i] : 1;
     if (overflowed || !std::isfinite(block.results[value][i])) {
-      const auto terms = w > 0 ? examine(statistic, block, i) : Terms<Wide>{0.0};
-      faulty = faulty || !terms;
-      if (!terms) continue;
-      const Wide exact[] = {terms->value, terms->grad, terms->grad_third, terms->hess,
-                            terms->hess_third};
-      for (const Result result : all_results) {
-        if (block.results[result] == nullptr) continue;
-        const Wide scale = Wide(w) * (result == value ? 1 : outputs_.scale);
-        block.results[result][i] = static_cast<double>((exact[result] * scale).number);
-      }
+      rework(statistic, block, i, kept != nullptr ? kept[i] : 1);
     }
-    sum.add(block.results[value][i]);
   }
-  if (faulty) return {};
+  if (fault) return {};
   apply_slopes(doubles_, block);
   if (outputs_.unbounded_slope) take_root_limits(which, block);
-  return deliver(doubles_, block, sum.sum().number);
+  const double sum = doubles_.kernels.sum(block.results[value], size_);
+  return deliver(doubles_, which, block, {sum, total_weight});
 }
 
 // An infinite element swamps the rest of its cell, so the derivatives are those of its own root.
@@ -196,7 +199,7 @@ void Tile::take_root_limits(const Statistic& statistic, const Block<double>& blo
     const Point<Wide> at{clamp(Wide(block.inputs[target][i]), huge),
                          clamp(Wide(block.inputs[prediction][i]), huge)};
     const Terms<Wide> terms = statistic.examine(statistic.loss.get(), at).terms;
-    const Wide w = block.inputs[weight] != nullptr ? block.inputs[weight][i] : 1;
+    const Wide w = doubles_.weights() != nullptr ? doubles_.weights()[i] : 1;
     const Wide factor = w * slopes[i] / (sqrt(terms.value) * 2.0);
     block.results[grad][i] = static_cast<double>((terms.grad * factor).number);
     if (block.results[hess] == nullptr) continue;
@@ -205,28 +208,33 @@ void Tile::take_root_limits(const Statistic& statistic, const Block<double>& blo
   }
 }
 
-// Empty if the element is at fault.
-std::optional<Terms<Wide>> Tile::examine(size_t statistic, const Block<double>& block, size_t i) {
+void Tile::rework(size_t statistic, const Block<double>& block, size_t i, double w) {
   const Statistic& which = *job_.statistics[statistic];
   const auto read = [&](Input input) {
     return block.inputs[input] != nullptr ? block.inputs[input][i] : 1;
   };
-  const auto refuse = [&](Fault::Kind kind, Input argument) {
-    report(i, kind, argument, statistic);
-    return std::nullopt;
+  const auto write = [&](const auto& number_for) {
+    for (const Result result : all_results) {
+      if (block.results[result] != nullptr) block.results[result][i] = number_for(result);
+    }
   };
+  if (!(w > 0)) return write([](Result) { return 0.0; });
   bool missing = false;
   for (const Input input : {target, prediction, third}) {
     if (!std::isnan(read(input))) continue;
-    if (job_.data.nan_policy != NanPolicy::propagate) return refuse(Fault::missing, input);
+    if (job_.data.nan_policy != NanPolicy::propagate)
+      return report(i, Fault::missing, input, statistic);
     missing = true;
   }
-  const Verdict verdict = which.examine(
+  const auto [terms, outside_domain] = which.examine(
       which.loss.get(), {read(target), read(prediction), read(third), read(next), read(previous)});
-  if (verdict.outside_domain) return refuse(Fault::outside_domain, *verdict.outside_domain);
-  if (!missing && std::isnan(verdict.terms.value.number))
-    return refuse(Fault::no_limit, prediction);
-  return verdict.terms;
+  if (outside_domain) return report(i, Fault::outside_domain, *outside_domain, statistic);
+  if (missing) return write([](Result) { return not_a_number; });
+  if (std::isnan(terms.value.number)) return report(i, Fault::no_limit, prediction, statistic);
+  const Wide exact[] = {terms.value, terms.grad, terms.grad_third, terms.hess, terms.hess_third};
+  write([&](Result result) {
+    return static_cast<double>((exact[result] * w * (result == value ? 1 : outputs_.scale)).number);
+  });
 }
 
 void Tile::report(size_t i, Fault::Kind kind, Input argument, size_t statistic) {

@@ -10,6 +10,7 @@ namespace fusedloss {
 // A tile's values for a reducer. One of the two precisions is set, if the values were kept.
 struct Values {
   double sum = 0;
+  double weight = 0;  // The tile's total, for a total under weights.
   const float* singles = nullptr;
   const float* single_weights = nullptr;
   const double* doubles = nullptr;
@@ -24,21 +25,27 @@ struct Values {
   }
 };
 
-// The common case with nothing around it: adds up contiguous, unweighted data, tile by tile.
-// False if some element needs a closer look.
+// The sums over several tiles.
+struct Totals {
+  Sum value, weight;
+};
+
+// The common case with nothing around it: adds up contiguous data, tile by tile.
+// False if some element needs a closer look. The caller watches the range.
 template <class T>
 bool add_plainly(const Isa& isa, const Statistic& statistic, int order, Block<T> block,
-                 Sum& total) {
+                 Totals& totals) {
   const LossKernel<T> kernel = isa.loss<T>(statistic.index, order);
-  const RangeWatch<T> watch;
   for (size_t left = block.size;; left -= tile_size) {
     block.size = std::min(left, tile_size);
-    total.add(kernel(statistic.loss.get(), block));
+    const Sums sums = kernel(statistic.loss.get(), block);
+    totals.value.add(sums.value);
+    totals.weight.add(sums.weight);
     if (left <= tile_size) break;
     for (const T*& input : block.inputs) input += input != nullptr ? tile_size : 0;
     for (T*& result : block.results) result += result != nullptr ? tile_size : 0;
   }
-  return std::isfinite(total.high.number) && !watch.left_range();
+  return std::isfinite((totals.value.high + totals.weight.high).number);
 }
 
 // One thread's worker.
@@ -46,7 +53,25 @@ class Tile {
  public:
   explicit Tile(const Job& job);
 
-  // False if the tile is to be skipped, because the call is going to fail.
+  // Reading the processor's flags costs as much as a cheap kernel on a tile. So `work`, which must
+  // be repeatable, first runs with one look at the end, and again with full care if that fails.
+  template <class Work>
+  void optimistically(const Work& work) {
+    if (!doubtful_) {
+      trusting_ = true;
+      const auto stays_in_range = [&](auto watch) {
+        work();
+        return !watch.left_range();
+      };
+      const bool in_range = job_.data.fits_float ? stays_in_range(RangeWatch<float>())
+                                                 : stays_in_range(RangeWatch<double>());
+      trusting_ = false;
+      doubtful_ = doubtful_ || !in_range;
+    }
+    if (doubtful_) work();
+  }
+
+  // False if the tile is to be skipped, because the call is going to fail or start again.
   bool move_to(size_t start, size_t size);
   Values weights();
   // Also writes the job's outputs. `keep` asks for the values themselves, besides their sum.
@@ -54,7 +79,7 @@ class Tile {
   const double* load(const Operand& operand, size_t slot);
 
   // The sum of the job's only statistic over any length, if `add_plainly` can give it.
-  std::optional<Sum> sum_plainly(size_t start, size_t size);
+  std::optional<Totals> sum_plainly(size_t start, size_t size);
 
   std::optional<Fault> fault;
   // The derivatives by a scalar third argument, so far.
@@ -62,7 +87,7 @@ class Tile {
 
  private:
   template <class T>
-  std::optional<Sum> sum_plainly_in(size_t start, size_t size);
+  std::optional<Totals> sum_plainly_in(size_t start, size_t size);
   template <class T>
   Block<T> prepare(Loader<T>& loader, const Statistic& statistic, bool keep, bool all_in_scratch);
   template <class T>
@@ -70,10 +95,10 @@ class Tile {
   template <class T>
   void apply_slopes(Loader<T>& loader, const Block<T>& block);
   template <class T>
-  Values deliver(Loader<T>& loader, const Block<T>& block, double sum);
+  Values deliver(Loader<T>& loader, const Statistic& statistic, const Block<T>& block, Sums sums);
   Values repair(size_t statistic);
   void take_root_limits(const Statistic& statistic, const Block<double>& block);
-  std::optional<Terms<Wide>> examine(size_t statistic, const Block<double>& block, size_t i);
+  void rework(size_t statistic, const Block<double>& block, size_t i, double w);
   void report(size_t i, Fault::Kind kind, Input argument, size_t statistic = 0);
   [[nodiscard]] bool fits_float(const Statistic& statistic) const;
   [[nodiscard]] bool wanted(const Statistic& statistic, Result result) const;
@@ -84,6 +109,7 @@ class Tile {
   Loader<double> doubles_;
   size_t start_ = 0, size_ = 0;
   size_t fault_start_ = 0;
+  bool trusting_ = false, doubtful_;
 };
 
 }  // namespace fusedloss

@@ -25,6 +25,8 @@ namespace kernel {
 FL_OVERLOAD(add, batch, batch, float, vaddq_f32)
 FL_OVERLOAD(sub, batch, batch, float, vsubq_f32)
 FL_OVERLOAD(mul, batch, batch, float, vmulq_f32)
+// xsimd's own is a refined estimate, which is not correctly rounded.
+FL_OVERLOAD(div, batch, batch, float, vdivq_f32)
 FL_OVERLOAD(min, batch, batch, float, vminq_f32)
 FL_OVERLOAD(max, batch, batch, float, vmaxq_f32)
 FL_OVERLOAD(eq, batch_bool, batch, float, vceqq_f32)
@@ -36,6 +38,11 @@ FL_OVERLOAD(neq, batch_bool, batch, float, ~vceqq_f32)
 FL_OVERLOAD(bitwise_or, batch_bool, batch_bool, float, vorrq_u32)
 FL_OVERLOAD(bitwise_and, batch_bool, batch_bool, float, vandq_u32)
 #undef FL_OVERLOAD
+
+template <class A>
+FL_INLINE batch<float, A> sqrt(const batch<float, A>& a, const neon64&) {
+  return vsqrtq_f32(a.data);
+}
 
 template <class A>
 FL_INLINE batch<float, A> abs(const batch<float, A>& a, const neon64&) {

@@ -67,6 +67,9 @@ def summarise_groups(
     Both are broadcast like the other arrays.
     """
 
+def factorise(labels: NDArray[Any], /) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
+    """Number the distinct labels in any order. Returns each row's code, and a row for each code."""
+
 def fold(kernels: Sequence[_Kernel], states: _States, /) -> _States:
     """Merge C-contiguous states along their second axis. Zeros are an empty state."""
 
