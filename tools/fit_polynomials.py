@@ -20,6 +20,11 @@ def exp_tail(r: mp.mpf) -> mp.mpf:
     return mp.hyp1f1(1, 3, r) / 2
 
 
+def exp_step_tail(r: mp.mpf) -> mp.mpf:
+    """The same, between the entries of a table"""
+    return exp_tail(r)
+
+
 def log_tail(f: mp.mpf) -> mp.mpf:
     """(log(1 + f) - f) / f²"""
     return -mp.hyp2f1(1, 2, 3, -f) / 2
@@ -56,6 +61,7 @@ def stirling_tail(z: mp.mpf) -> mp.mpf:
 # The function, its interval, and the number of terms in float32 and float64.
 FITS: list[tuple[Callable[[mp.mpf], mp.mpf], tuple[float, float], int | None, int | None]] = [
     (exp_tail, (-HALF_LOG_2, HALF_LOG_2), 5, 11),
+    (exp_step_tail, (-HALF_LOG_2 / 16, HALF_LOG_2 / 16), 2, 5),
     (log_tail, (1 / ROOT_2 - 1, ROOT_2 - 1), 9, None),
     (atanh_tail, (0, (3 - 2 * ROOT_2) ** 2), None, 7),
     (erf_core, (0, 1), 7, 12),
@@ -79,6 +85,9 @@ def main() -> None:
                 listed = ", ".join(repr(float(term)) for term in terms)
                 lines.append(f"// Fitted within {float(error):.1e}.")
                 lines.append(f"constexpr double {function.__name__}{bits}[] = {{{listed}}};")
+    steps = ", ".join(repr(float(2 ** (mp.mpf(step) / 16))) for step in range(16))
+    lines.append("\n// The powers of the sixteenth root of 2.")
+    lines.append(f"template <class T>\nconstexpr T exp_steps[] = {{{steps}}};")
     lines.append("\n}  // namespace fusedloss::coefficients\n")
     HEADER.write_text("\n".join(lines), encoding="utf-8")
 

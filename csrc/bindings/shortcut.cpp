@@ -2,7 +2,7 @@
 // on plain arrays of one shape itself, with no Python frame, and hands any other call to the
 // method, as it does any call that turns out to need an error message.
 #include "bindings/calls.hpp"
-#include "runtime/sweep.hpp"
+#include "runtime/plain.hpp"
 #include "structmember.h"
 
 namespace fusedloss {
@@ -78,15 +78,15 @@ bool read_keywords(PyObject* keywords, PyObject* const* given, const Statistic& 
   return options.order == 1 && !arrays[third] && is_separate_output(out, arrays);
 }
 
-// A call of one task on contiguous arrays of T needs no walk. It gives the same bits as `compute`.
+// Contiguous arrays of T need no walk. False if `compute` must take the call.
 template <class T>
-bool compute_small(const Statistic& statistic, const Arrays& arrays, const Options& options,
-                   Results& results) {
+bool compute_plainly(const Statistic& statistic, const Arrays& arrays, const Options& options,
+                     Results& results) {
   constexpr int type = std::is_same_v<T, float> ? NPY_FLOAT : NPY_DOUBLE;
   auto* const like = reinterpret_cast<PyArrayObject*>(arrays[prediction].ptr());
   Block<T> block{.size = 1};
   for (const ptrdiff_t extent : shape_of(like)) block.size *= static_cast<size_t>(extent);
-  if (block.size == 0 || block.size > smallest_task) return false;
+  if (block.size == 0) return false;
   const auto usable = [](py::handle object) {
     auto* array = reinterpret_cast<PyArrayObject*>(object.ptr());
     return PyArray_TYPE(array) == type && PyArray_ISCARRAY_RO(array);
@@ -97,17 +97,21 @@ bool compute_small(const Statistic& statistic, const Arrays& arrays, const Optio
     block.inputs[input] = data_of<T>(arrays[input]);
   }
   if (results[grad] && !usable(results[grad])) return false;
-  for (int result = grad; result <= 2 * options.order; result += arrays[third] ? 1 : 2) {
+  const size_t each = arrays[third] ? 2 : 1;
+  const size_t touched = 1 + each + each * static_cast<size_t>(options.order);
+  const bool stream = outgrows_cache(touched * block.size * sizeof(T));
+  for (size_t result = grad; result <= 2 * static_cast<size_t>(options.order); result += 3 - each) {
     if (!results[result]) results[result] = new_array(shape_of(like), nullptr, type);
-    block.results[result] = data_of<T>(results[result]);
+    aim(block, static_cast<Result>(result), data_of<T>(results[result]), stream);
   }
   const double divisor = options.reduction == Reduction::mean ? static_cast<double>(block.size) : 1;
   block.scale = static_cast<T>(1 / divisor);
-  Totals totals;
-  const RangeWatch<T> watch;
-  if (!add_plainly(active_isa(), statistic, options.order, block, totals) || watch.left_range())
-    return false;
-  results[value] = py::float_(totals.value.sum().number / divisor);
+  const auto totals = [&] {
+    const ReleaseGilFor release(block.size);
+    return sum_plainly(active_isa(), statistic, options.order, block);
+  }();
+  if (!totals) return false;
+  results[value] = py::float_(totals->value.sum().number / divisor);
   return true;
 }
 
@@ -136,8 +140,8 @@ py::object serve(const Shortcut& self, PyObject* const* args, size_t count, PyOb
                       options.nan_policy != NanPolicy::omit && options.reduction != Reduction::none;
   const bool single = PyArray_TYPE(reinterpret_cast<PyArrayObject*>(args[2])) == NPY_FLOAT;
   if (simple &&
-      (single ? statistic.fits_float && compute_small<float>(statistic, arrays, options, results)
-              : compute_small<double>(statistic, arrays, options, results))) {
+      (single ? statistic.fits_float && compute_plainly<float>(statistic, arrays, options, results)
+              : compute_plainly<double>(statistic, arrays, options, results))) {
     return nest(results, self.order);
   }
   compute(statistic, arrays, options, results);
@@ -147,7 +151,8 @@ py::object serve(const Shortcut& self, PyObject* const* args, size_t count, PyOb
   return suspect ? py::object() : nest(results, self.order);
 }
 
-PyObject* call(PyObject* callable, PyObject* const* args, size_t flags, PyObject* keywords) {
+[[gnu::hot]] PyObject* call(PyObject* callable, PyObject* const* args, size_t flags,
+                            PyObject* keywords) {
   const auto& self = *reinterpret_cast<Shortcut*>(callable);
   try {
     const auto count = static_cast<size_t>(PyVectorcall_NARGS(flags));

@@ -1,7 +1,7 @@
 // The fused loop of every loss. Compiled once for each instruction set (FL_ISA) and type (FL_TYPE).
 #include <cstring>
 
-#include "kernels/table.hpp"
+#include "kernels/summaries.hpp"
 #include "losses/list.hpp"
 #include "simd/pack.hpp"
 
@@ -117,48 +117,81 @@ FL_INLINE void put(const Block<T>& block, Result which, size_t i, const V& x) {
   }
 }
 
-template <class Loss, int Order>
+// Writes the results from i on, and adds the values and the weights to their running sums.
+template <class Loss, int Order, class V>
+FL_INLINE void step(const Loss& loss, const Block<T>& block, size_t i, Vector& values,
+                    Vector& weights) {
+  constexpr bool has_scale = Loss::reads == Reads::scale;
+  const Point<V> at = load_point<Loss, V>(block, i);
+  const Terms<V> terms = loss(at);
+  V weighted = nan_outside_domain(loss, at, terms.value);
+  V scale = block.scale;
+  if (is_weighted(block)) {
+    const V w = load_weights<V>(block, i);
+    weights = weights + w.folded();
+    weighted = weighted * w;
+    if constexpr (Order > 0) scale = scale * w;
+  }
+  values = values + weighted.folded();
+  if (block.results[value] != nullptr) put(block, value, i, weighted);
+  if constexpr (Order > 0) put(block, grad, i, terms.grad * scale);
+  if constexpr (Order > 0 && has_scale) put(block, grad_third, i, terms.grad_third * scale);
+  if constexpr (Order > 1) put(block, hess, i, terms.hess * scale);
+  if constexpr (Order > 1 && has_scale) put(block, hess_third, i, terms.hess_third * scale);
+}
+
+FL_INLINE size_t next_stop(size_t i, size_t length, size_t end) {
+  return end - i < length ? end : i + length;
+}
+
+// A cheap loss has no time for the branches on the block's options, so it gets a copy of the loop
+// with none of them: that is `Bare`.
+template <class Loss, int Order, bool Bare = false>
 Sums fused(const void* erased, const Block<T>& given) {
   using V = Pack<T, lock_step<Loss>>;
-  constexpr size_t stretch = steps_per_partial_sum * V::size;
-  constexpr bool has_scale = Loss::reads == Reads::scale;
+  if constexpr (!Bare && Loss::cost <= 4 && Order < 2) {
+    if (!is_weighted(given) && given.results[value] == nullptr && given.streamed == 0) {
+      return fused<Loss, Order, true>(erased, given);
+    }
+  }
   // Local copies, which the compiler knows that no store can change.
   const Loss loss = *static_cast<const Loss*>(erased);
-  const Block<T> block = given;
+  Block<T> block = given;
+  if constexpr (Bare) {
+    block.inputs[weight] = block.results[value] = nullptr;
+    block.omit = false;
+    block.streamed = 0;
+  }
   const size_t whole = block.size - block.size % V::size;
 
-  Batch<double> total = 0.0;
-  Batch<double> total_weight = 0.0;
-  for (size_t i = 0; i < whole;) {
-    const size_t end = whole - i < stretch ? whole : i + stretch;
-    Vector partial = 0.0;
-    Vector partial_weight = 0.0;
-    for (; i < end; i += V::size) {
-      const Point<V> at = load_point<Loss, V>(block, i);
-      const Terms<V> terms = loss(at);
-      V weighted = nan_outside_domain(loss, at, terms.value);
-      V scale = block.scale;
-      if (is_weighted(block)) {
-        const V w = load_weights<V>(block, i);
-        partial_weight = partial_weight + w.folded();
-        weighted = weighted * w;
-        if constexpr (Order > 0) scale = scale * w;
+  Total<Scalar<double>> all_values;
+  Total<Scalar<double>> all_weights;
+  for (size_t tile = 0; tile < block.size; tile += tile_size) {
+    Batch<double> tile_values = 0.0;
+    Batch<double> tile_weights = 0.0;
+    for (size_t i = tile, end = next_stop(tile, tile_size, whole); i < end;) {
+      Vector values = 0.0;
+      Vector weights = 0.0;
+      for (const size_t stop = next_stop(i, steps_per_partial_sum * V::size, end); i < stop;
+           i += V::size) {
+        step<Loss, Order, V>(loss, block, i, values, weights);
       }
-      partial = partial + weighted.folded();
-      if (block.results[value] != nullptr) put(block, value, i, weighted);
-      if constexpr (Order > 0) put(block, grad, i, terms.grad * scale);
-      if constexpr (Order > 0 && has_scale) put(block, grad_third, i, terms.grad_third * scale);
-      if constexpr (Order > 1) put(block, hess, i, terms.hess * scale);
-      if constexpr (Order > 1 && has_scale) put(block, hess_third, i, terms.hess_third * scale);
+      tile_values += widened_sum(values);
+      if (is_weighted(block)) tile_weights += widened_sum(weights);
     }
-    total += widened_sum(partial);
-    if (is_weighted(block)) total_weight += widened_sum(partial_weight);
+    double value_sum = xsimd::reduce_add(tile_values);
+    double weight_sum = is_weighted(block) ? xsimd::reduce_add(tile_weights) : 0;
+    if (whole != block.size && block.size - tile <= tile_size) [[unlikely]] {
+      const Sums tail = run_tail(fused<Loss, Order>, erased, given, V::size);
+      value_sum += tail.value.high;
+      weight_sum += tail.weight.high;
+    }
+    all_values.add(value_sum);
+    if (is_weighted(block)) all_weights.add(weight_sum);
+    if (!__builtin_isfinite(value_sum + weight_sum)) break;
   }
-  const Sums sums{xsimd::reduce_add(total),
-                  is_weighted(block) ? xsimd::reduce_add(total_weight) : 0};
-  if (whole == block.size) return sums;
-  const Sums tail = run_tail(fused<Loss, Order>, erased, given, V::size);
-  return {sums.value + tail.value, sums.weight + tail.weight};
+  return {{all_values.high.number, all_values.low.number},
+          {all_weights.high.number, all_weights.low.number}};
 }
 
 struct Entry {

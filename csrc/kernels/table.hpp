@@ -31,9 +31,15 @@ struct Block {
   unsigned streamed = 0;  // A bit for each result that is written past the cache.
 };
 
+// A compensated sum over the block's tiles.
+struct TwoPart {
+  double high = 0, low = 0;
+};
+
 // `weight` is set only if the block has weights or omits, and is NaN if a weight is invalid.
+// A block of several tiles stops after the first one whose sums are not finite.
 struct Sums {
-  double value = 0, weight = 0;
+  TwoPart value, weight;
 };
 
 template <class T>

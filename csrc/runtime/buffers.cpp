@@ -1,39 +1,134 @@
 #include "runtime/buffers.hpp"
 
+#include <pthread.h>
 #include <sys/mman.h>
 
 #include <algorithm>
 #include <array>
+#include <chrono>
+#include <mutex>
 #include <new>
+#include <span>
+#include <thread>
 
 namespace fusedloss {
 namespace {
+
+using Clock = std::chrono::steady_clock;
 
 constexpr size_t huge_page = size_t{2} << 20U;
 // Enough for the four arrays of a two-parameter Hessian.
 constexpr size_t most_idle = 4;
 constexpr size_t most_idle_bytes = size_t{2} << 30U;
-// From this size the system may take an idle buffer's pages back whenever it needs them. Below it,
-// telling the system so would cost more than the call that filled the buffer.
-constexpr size_t smallest_reclaimable = size_t{32} << 20U;
-
-std::array<Buffer, most_idle> idle;  // Oldest first.
-size_t idle_count = 0;
-size_t idle_bytes = 0;
-
-Buffer take(size_t position) {
-  const Buffer buffer = idle[position];
-  std::shift_left(idle.begin() + static_cast<ptrdiff_t>(position), idle.end(), 1);
-  --idle_count;
-  idle_bytes -= buffer.capacity;
-  return buffer;
-}
-
-void unmap(Buffer buffer) { munmap(buffer.data, buffer.capacity); }
+// An idle buffer of this size is offered to the system, which takes its pages if it needs them.
+constexpr size_t smallest_offered = size_t{32} << 20U;
+// An offer costs a fifth of the call that filled the buffer. So one that came back into use within
+// this time is probably in a loop, and is offered only once it has been idle as long.
+constexpr auto grace = std::chrono::milliseconds(50);
 
 void* map(size_t bytes) {
   void* data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   return data == MAP_FAILED ? nullptr : data;
+}
+
+void unmap(Buffer buffer) { munmap(buffer.data, buffer.capacity); }
+
+class Pool {
+ public:
+  Buffer acquire(size_t capacity) {
+    const std::scoped_lock lock(guard_);
+    for (size_t i = count_; i-- > 0;) {
+      const size_t held = idle_[i].buffer.capacity;
+      if (held < capacity || held > capacity + capacity / 4) continue;
+      const bool in_a_loop = held >= smallest_offered && Clock::now() - idle_[i].since < grace;
+      return {take(i).data, held, in_a_loop};
+    }
+    return {};
+  }
+
+  void release(Buffer buffer) {
+    const std::scoped_lock lock(guard_);
+    if (buffer.capacity > most_idle_bytes) return unmap(buffer);
+    while (count_ == most_idle || bytes_ + buffer.capacity > most_idle_bytes) unmap(take(0));
+    const bool large = buffer.capacity >= smallest_offered;
+    idle_[count_++] = {buffer, large ? Clock::now() : Clock::time_point(), large};
+    bytes_ += buffer.capacity;
+    if (large && !(buffer.in_a_loop && keep_watch())) offer(count_ - 1);
+  }
+
+  size_t drop() {
+    const std::scoped_lock lock(guard_);
+    const size_t bytes = bytes_;
+    while (count_ > 0) unmap(take(0));
+    return bytes;
+  }
+
+  // A forked child has no watcher, and would have to copy any page that it reused.
+  void before_fork() { guard_.lock(); }
+  void after_fork(bool in_child) {
+    if (in_child) watching_ = false;
+    guard_.unlock();
+    if (in_child) drop();
+  }
+
+ private:
+  struct Idle {
+    Buffer buffer;
+    Clock::time_point since;
+    bool to_offer;
+  };
+
+  Buffer take(size_t position) {
+    const Buffer buffer = idle_[position].buffer;
+    std::shift_left(idle_.begin() + static_cast<ptrdiff_t>(position), idle_.end(), 1);
+    --count_;
+    bytes_ -= buffer.capacity;
+    return buffer;
+  }
+
+  void offer(size_t position) {
+    const Buffer buffer = idle_[position].buffer;
+    idle_[position].to_offer = false;
+    if (madvise(buffer.data, buffer.capacity, MADV_FREE) != 0) unmap(take(position));
+  }
+
+  // Starts a thread that lives until nothing is left to offer. False if there is no room for one.
+  bool keep_watch() {
+    try {
+      if (!watching_) std::thread([this] { watch(); }).detach();
+      watching_ = true;
+    } catch (const std::exception&) {
+      watching_ = false;
+    }
+    return watching_;
+  }
+
+  void watch() {
+    for (bool more = true; more;) {
+      std::this_thread::sleep_for(grace);
+      const std::scoped_lock lock(guard_);
+      for (size_t i = count_; i-- > 0;) {
+        if (idle_[i].to_offer && Clock::now() - idle_[i].since >= grace) offer(i);
+      }
+      more = watching_ = std::ranges::any_of(std::span(idle_).first(count_), &Idle::to_offer);
+    }
+  }
+
+  std::mutex guard_;
+  std::array<Idle, most_idle> idle_{};  // Oldest first.
+  size_t count_ = 0, bytes_ = 0;
+  bool watching_ = false;
+};
+
+// Never destroyed, since the watcher may outlive everything else.
+Pool& pool() {
+  static Pool* const only = [] {
+    auto* made = new Pool;
+    pthread_atfork([] { pool().before_fork(); }, [] { pool().after_fork(false); },
+                   [] { pool().after_fork(true); });
+    return made;
+  }();
+  return *only;
 }
 
 }  // namespace
@@ -41,9 +136,7 @@ void* map(size_t bytes) {
 Buffer acquire_buffer(size_t bytes) {
   const size_t grain = bytes >= 2 * huge_page ? huge_page : smallest_pooled_buffer;
   const size_t capacity = (bytes + grain - 1) / grain * grain;
-  for (size_t i = idle_count; i-- > 0;) {
-    if (idle[i].capacity >= capacity && idle[i].capacity <= capacity + capacity / 4) return take(i);
-  }
+  if (const Buffer idle = pool().acquire(capacity); idle.data != nullptr) return idle;
   void* data = map(capacity);
   if (data == nullptr && drop_idle_buffers() != 0) data = map(capacity);
   if (data == nullptr) throw std::bad_alloc();
@@ -53,23 +146,8 @@ Buffer acquire_buffer(size_t bytes) {
   return {data, capacity};
 }
 
-void release_buffer(Buffer buffer) noexcept {
-  const bool keep =
-      buffer.capacity < smallest_reclaimable ||
-      (buffer.capacity <= most_idle_bytes && madvise(buffer.data, buffer.capacity, MADV_FREE) == 0);
-  if (!keep) {
-    unmap(buffer);
-    return;
-  }
-  while (idle_count == most_idle || idle_bytes + buffer.capacity > most_idle_bytes) unmap(take(0));
-  idle[idle_count++] = buffer;
-  idle_bytes += buffer.capacity;
-}
+void release_buffer(Buffer buffer) { pool().release(buffer); }
 
-size_t drop_idle_buffers() noexcept {
-  const size_t bytes = idle_bytes;
-  while (idle_count > 0) unmap(take(0));
-  return bytes;
-}
+size_t drop_idle_buffers() { return pool().drop(); }
 
 }  // namespace fusedloss

@@ -1,6 +1,5 @@
 // Memory for large results. A fresh mapping costs a page fault for every page, which takes as long
 // as the kernel itself, so a few released buffers are kept for the next call.
-// The caller serialises access; holding the GIL does that across threads and forks alike.
 #pragma once
 
 #include <cstddef>
@@ -11,14 +10,15 @@ namespace fusedloss {
 constexpr size_t smallest_pooled_buffer = size_t{64} << 10U;
 
 struct Buffer {
-  void* data;
-  size_t capacity;
+  void* data = nullptr;
+  size_t capacity = 0;
+  bool in_a_loop = false;
 };
 
 // Aligned to a page. Throws std::bad_alloc.
 Buffer acquire_buffer(size_t bytes);
-void release_buffer(Buffer buffer) noexcept;
+void release_buffer(Buffer buffer);
 // Unmaps the idle buffers, and returns their size.
-size_t drop_idle_buffers() noexcept;
+size_t drop_idle_buffers();
 
 }  // namespace fusedloss

@@ -11,7 +11,7 @@ namespace fusedloss {
 namespace {
 
 // Each task fills a table of its own, which must be cheap beside the task's share of the elements.
-size_t task_count(size_t size, size_t cells) {
+size_t table_count(size_t size, size_t cells) {
   constexpr size_t most_tables = 16;
   const size_t affordable = std::max<size_t>(size / (64 * cells), size >= 8 * cells ? 2 : 1);
   return std::bit_floor(std::min({affordable, size / smallest_task + 1, most_tables}));
@@ -203,7 +203,7 @@ void sweep_groups(const Job& job, const Groups& groups, double* states, bool* se
     std::fill_n(states, job.fields() * cells, 0.0);
     return;
   }
-  const size_t tasks = task_count(size, cells);
+  const size_t tasks = table_count(size, cells);
   const size_t tiles = (size + tile_size - 1) / tile_size;
   const auto room =
       std::make_unique_for_overwrite<double[]>(tasks > 1 ? job.fields() * tasks * cells : 0);

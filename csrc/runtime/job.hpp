@@ -37,6 +37,7 @@ struct Data {
   NanPolicy nan_policy = NanPolicy::raise;
   bool fits_float = false;
 
+  [[nodiscard]] size_t itemsize() const { return fits_float ? sizeof(float) : sizeof(double); }
   [[nodiscard]] bool omits() const { return nan_policy == NanPolicy::omit; }
   [[nodiscard]] bool is_weighted() const { return inputs[weight] || omits(); }
 };
@@ -53,7 +54,41 @@ struct Outputs {
   Operand unbounded_slope;
   bool fits_float = true;
   bool stream = false;
+
+  [[nodiscard]] bool wants(const Statistic& statistic, Result result) const {
+    if (result == value) return static_cast<bool>(results[value]);
+    const bool by_third = result == grad_third || result == hess_third;
+    return order >= (result >= hess ? 2 : 1) && (!by_third || statistic.reads == Reads::scale);
+  }
 };
+
+inline const Outputs& no_outputs() {
+  static const Outputs none{};
+  return none;
+}
+
+constexpr Result all_results[] = {value, grad, grad_third, hess, hess_third};
+
+template <class T>
+void aim(Block<T>& block, Result result, T* to, bool stream) {
+  block.results[result] = to;
+  if (stream && reinterpret_cast<uintptr_t>(to) % cache_line == 0) block.streamed |= 1U << result;
+}
+
+// Once the arrays outgrow the cache, an ordinary store reads a line only to overwrite it.
+inline bool outgrows_cache(size_t bytes) { return bytes > last_level_cache_bytes(); }
+
+// Roughly, for one thread and data in the second-level cache.
+inline double estimated_nanoseconds(size_t size, int cost, size_t itemsize) {
+  return static_cast<double>(size) * static_cast<double>(itemsize) * (1 + cost) * 0.0075;
+}
+
+// Merges `count` items into the first by a fixed tree. Calls merge(from, n) to merge the n items
+// that start at `from` into the first n.
+template <class Merge>
+void fold_by_halves(size_t count, const Merge& merge) {
+  for (; count > 1; count -= count / 2) merge(count - count / 2, count / 2);
+}
 
 // A cell's fields are its total weight and then the state of each statistic.
 inline size_t count_fields(std::span<const Statistic* const> statistics) {
@@ -69,11 +104,19 @@ struct Job {
 
   [[nodiscard]] size_t fields() const { return count_fields(statistics); }
 
-  // Roughly, for one thread and data in the second-level cache.
+  [[nodiscard]] int cost() const {
+    int sum = 0;
+    for (const Statistic* each : statistics) sum += each->cost;
+    return std::max(sum, 1);
+  }
+
   [[nodiscard]] double nanoseconds() const {
-    double cost = outputs != nullptr ? outputs->order : 0;
-    for (const Statistic* each : statistics) cost += each->cost;
-    return static_cast<double>(data.layout.size()) * (1 + cost) * (data.fits_float ? 0.03 : 0.06);
+    const int order = outputs != nullptr ? outputs->order : 0;
+    return estimated_nanoseconds(data.layout.size(), cost() + order, data.itemsize());
+  }
+
+  [[nodiscard]] bool fits_float(const Statistic& statistic) const {
+    return data.fits_float && statistic.fits_float && (outputs == nullptr || outputs->fits_float);
   }
 };
 

@@ -57,7 +57,7 @@ class Loader {
       // The formula ignores these two, so whatever is being read anyway will do.
       block.inputs[target] = block.inputs[prediction] = input(block.omit ? target : weight);
       if (block.omit) block.results[value] = scratch.kept_weights;
-      total_weight_ = data_.isa.loss<T>(one.index, 0)(one.loss.get(), block).weight;
+      total_weight_ = data_.isa.loss<T>(one.index, 0)(one.loss.get(), block).weight.high;
       weighed_ = true;
     }
     return data_.omits() ? scratch.kept_weights : input(weight);

@@ -8,12 +8,11 @@ namespace {
 // Leaves float32 room for the derivative that it multiplies.
 bool is_moderate(double factor) { return factor == 0 || (factor > 1e-30 && factor < 1e30); }
 
-// Once the arrays outgrow the cache, an ordinary store reads a line only to overwrite it.
-bool outgrows_cache(const Data& data, const Outputs& outputs) {
+size_t bytes_touched(const Data& data, const Outputs& outputs) {
   const auto present = [](const Operand& operand) { return static_cast<bool>(operand); };
   const auto arrays = static_cast<size_t>(std::ranges::count_if(data.inputs, present) +
                                           std::ranges::count_if(outputs.results, present));
-  return arrays * data.layout.size() * (data.fits_float ? 4 : 8) > last_level_cache_bytes();
+  return arrays * data.layout.size() * data.itemsize();
 }
 
 // Each cell's derivative by its sum of weighted values.
@@ -109,7 +108,7 @@ ScalarDerivatives reduce_loss(const Data& data, const Statistic& statistic, bool
       outputs.scale = 1 / static_cast<double>(data.layout.rows);
     }
   }
-  outputs.stream = outgrows_cache(data, outputs);
+  outputs.stream = outgrows_cache(bytes_touched(data, outputs));
   const Statistic* const list[] = {&statistic};
   const Finish averaged = statistic.root ? Finish::root_mean : Finish::mean;
   const auto by_scalar = sweep({data, list, &outputs}, {cells, mean ? averaged : Finish::sum});

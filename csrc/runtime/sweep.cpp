@@ -7,11 +7,8 @@
 namespace fusedloss {
 namespace {
 
-constexpr size_t most_tasks = 256;
 // The states of this many columns stay in the second-level cache.
 constexpr size_t widest_band = 8192;
-
-size_t divide_up(size_t a, size_t b) { return (a + b - 1) / b; }
 
 States field_of(States states, size_t field) {
   return {states.data + field * states.stride, states.stride};
@@ -59,8 +56,9 @@ class Sweep {
     bands_ = divide_up(columns, band);
     rows_per_tile_ = width_ <= tile_size ? fitting_a_tile(width_) * copies_ : 1;
     // A range must be long enough to pay for the states that it leaves to be merged.
-    const size_t ranges = std::max<size_t>(most_tasks / (layout_.slabs * bands_), 1);
-    const size_t fewest_rows = std::max(smallest_task / band, 64 * copies_);
+    const size_t ranges =
+        std::max<size_t>(task_count(layout_.size(), job.cost()) / (layout_.slabs * bands_), 1);
+    const size_t fewest_rows = std::max(smallest_task / band, 16 * copies_);
     rows_per_range_ =
         divide_up(std::max(divide_up(rows, ranges), fewest_rows), rows_per_tile_) * rows_per_tile_;
     ranges_ = divide_up(rows, rows_per_range_);
@@ -68,7 +66,14 @@ class Sweep {
   }
 
   ScalarDerivatives run() {
-    const size_t tasks = std::min({units_, most_tasks, divide_up(layout_.size(), smallest_task)});
+    if (const auto totals = sum_plainly(job_)) {
+      double fields[2 * fields_of[0]];
+      totals->weight.store({fields, 1});
+      totals->value.store(field_of({fields, 1}, fields_of[0]));
+      emit({fields, 1}, 0, 1);
+      return {};
+    }
+    const size_t tasks = std::min(units_, task_count(layout_.size(), job_.cost()));
     const size_t cells = layout_.cells();
     const size_t partial_stride = ranges_ > 1 ? ranges_ * cells : 0;
     const auto partial_room = std::make_unique_for_overwrite<double[]>(fields_ * partial_stride);
@@ -140,13 +145,7 @@ class Sweep {
     };
     std::fill_n(states.data, fields_ * width_, 0.0);
 
-    const auto plain =
-        sums_suffice_ ? tile.sum_plainly(start_of(first_row), end_row - first_row) : std::nullopt;
-    if (plain) {
-      plain->weight.store(states);
-      plain->value.store(field_of(states, fields_of[0]));
-    }
-    for (size_t row = first_row; !plain && row < end_row; row += rows_per_tile_) {
+    for (size_t row = first_row; row < end_row; row += rows_per_tile_) {
       // Only a row that is longer than a tile comes in pieces.
       const size_t length = std::min(rows_per_tile_, end_row - row) * columns;
       for (size_t done = 0; done < length; done += tile_size) {
@@ -247,12 +246,10 @@ void merge_states(const Isa& isa, std::span<const Statistic* const> statistics, 
 
 void fold_states(const Isa& isa, std::span<const Statistic* const> statistics, States states,
                  size_t copies, size_t count) {
-  while (copies > 1) {
-    const size_t half = copies / 2;
-    copies -= half;
-    merge_states(isa, statistics, states, {states.data + copies * count, states.stride},
-                 half * count);
-  }
+  fold_by_halves(copies, [&](size_t from, size_t pairs) {
+    merge_states(isa, statistics, states, {states.data + from * count, states.stride},
+                 pairs * count);
+  });
 }
 
 void finish_states(const Isa& isa, std::span<const Statistic* const> statistics, States states,

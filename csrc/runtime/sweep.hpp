@@ -5,13 +5,11 @@
 #include <mutex>
 #include <optional>
 
+#include "runtime/plain.hpp"
 #include "runtime/threads.hpp"
 #include "runtime/tile.hpp"
 
 namespace fusedloss {
-
-// Fewer elements than this are one task: smaller ones cost more to hand out than they balance.
-constexpr size_t smallest_task = 8 * tile_size;
 
 // Where the cells go: either their states, or a row of finished numbers for each statistic.
 struct Sink {
@@ -58,7 +56,7 @@ void run_tiles(const Job& job, size_t task_count, double nanoseconds, const Work
     const std::scoped_lock lock(guard);
     if (!first || *tile.fault < *first) first = tile.fault;
   };
-  run_tasks(task_count, nanoseconds, std::ref(on_each_thread));
+  run_tasks(task_count, nanoseconds, on_each_thread);
   if (first) throw Fault(*first);
 }
 

@@ -67,16 +67,21 @@ class Ledger {
   }
 
   void record(double time, double won) {
-    constexpr double most_credit = 8 * millisecond;
-    constexpr double rest_per_loss = 32;  // So that trying again costs about 3%.
+    constexpr double most_credit = 32 * millisecond;
+    constexpr double most_caution = 32;  // So that trying again costs about 3%.
     constexpr double longest_rest = 1000 * millisecond;
     const double credit = std::min(credit_.load(relaxed) + won, most_credit);
-    if (credit < 0) serial_until_.store(time + std::min(-credit * rest_per_loss, longest_rest));
     credit_.store(std::max(credit, 0.0), relaxed);
+    if (credit == most_credit) caution_.store(1, relaxed);
+    if (credit >= 0) return;
+    // One stall may be an accident. The rests grow when stalls keep coming.
+    const double caution = caution_.load(relaxed);
+    serial_until_.store(time + std::min(-credit * caution, longest_rest), relaxed);
+    caution_.store(std::min(4 * caution, most_caution), relaxed);
   }
 
  private:
-  std::atomic<double> last_call_ = 0, serial_until_ = 0, credit_ = 0;
+  std::atomic<double> last_call_ = 0, serial_until_ = 0, credit_ = 0, caution_ = 1;
 };
 
 Ledger ledger;
@@ -105,21 +110,28 @@ bool can_start(int threads) {
   return threads <= proven;
 }
 
-void run_team(int threads, size_t count, double start, const std::function<void(Tasks&)>& work) {
+void set_share(Tasks::Share& share, size_t count, size_t member, size_t members) {
+  share.next.store(count * member / members, relaxed);
+  share.end = count * (member + 1) / members;
+}
+
+void run_team(int threads, size_t count, double nanoseconds, double start, Work work) {
+  // Helping one another passes cache lines around, which costs a short call more than it saves.
+  const bool helping = nanoseconds > millisecond;
   thread_local std::array<Tasks::Share, most_threads> storage;
-  const std::span shares(storage.data(), static_cast<size_t>(threads));
-  for (size_t i = 0; i < shares.size(); ++i) {
-    shares[i].next.store(count * i / shares.size(), relaxed);
-    shares[i].end = count * (i + 1) / shares.size();
-  }
+  const std::span shares(storage.data(), helping ? static_cast<size_t>(threads) : 0);
+  for (size_t i = 0; i < shares.size(); ++i) set_share(shares[i], count, i, shares.size());
   std::exception_ptr failure;
   double serial_time = 0;
-  // A team may be smaller than asked for. Its members then take the missing ones' shares.
-#pragma omp parallel num_threads(threads)
+#pragma omp parallel num_threads(threads) firstprivate(shares, count, work)
   {
     const auto member = static_cast<size_t>(omp_get_thread_num());
     const double begun = member == 0 ? now() : 0;
-    Tasks tasks(shares, member);
+    // A team may be smaller than asked for, and then the shares don't fit it.
+    const auto members = static_cast<size_t>(omp_get_num_threads());
+    Tasks::Share own;
+    set_share(own, count, member, members);
+    Tasks tasks = shares.size() != members ? Tasks({&own, 1}, 0) : Tasks(shares, member);
     try {
       work(tasks);
     } catch (...) {
@@ -138,7 +150,7 @@ void run_team(int threads, size_t count, double start, const std::function<void(
 
 #endif
 
-void run_alone(size_t count, const std::function<void(Tasks&)>& work) {
+void run_alone(size_t count, Work work) {
   Tasks::Share all{0, count};
   Tasks tasks({&all, 1}, 0);
   work(tasks);
@@ -149,7 +161,8 @@ void run_alone(size_t count, const std::function<void(Tasks&)>& work) {
 std::optional<size_t> Tasks::next() {
   for (; visited_ < shares_.size(); ++visited_) {
     Share& share = shares_[(own_ + visited_) % shares_.size()];
-    if (share.next.load(relaxed) >= share.end) continue;
+    // A thread's last task is left to it: moving its data would cost more than the wait.
+    if (share.next.load(relaxed) + (visited_ > 0 ? 1 : 0) >= share.end) continue;
     if (const size_t task = share.next.fetch_add(1, relaxed); task < share.end) {
       ++taken_;
       return task;
@@ -158,8 +171,7 @@ std::optional<size_t> Tasks::next() {
   return {};
 }
 
-void run_tasks(size_t count, [[maybe_unused]] double nanoseconds,
-               const std::function<void(Tasks&)>& work) {
+void run_tasks(size_t count, [[maybe_unused]] double nanoseconds, Work work) {
 #ifdef _OPENMP
   // Entering and leaving a parallel region takes about a microsecond.
   const double worthwhile = std::min(
@@ -170,7 +182,7 @@ void run_tasks(size_t count, [[maybe_unused]] double nanoseconds,
     const int fair_share = limit_for(usable_cores(start)) / caller.including_this;
     const int threads = std::min(fair_share, static_cast<int>(worthwhile));
     if (threads > 1 && ledger.worth_a_team(start, nanoseconds) && can_start(threads)) {
-      run_team(threads, count, start, work);
+      run_team(threads, count, nanoseconds, start, work);
     } else {
       run_alone(count, work);
     }

@@ -3,7 +3,6 @@
 
 #include <atomic>
 #include <cstddef>
-#include <functional>
 #include <optional>
 #include <span>
 
@@ -30,9 +29,25 @@ class Tasks {
   size_t taken_ = 0;
 };
 
+// A reference to a callable, which travels to the other threads by value.
+class Work {
+ public:
+  template <class Callable>
+  Work(const Callable& callable)
+      : callable_(&callable), call_([](const void* erased, Tasks& tasks) {
+          (*static_cast<const Callable*>(erased))(tasks);
+        }) {}
+
+  void operator()(Tasks& tasks) const { call_(callable_, tasks); }
+
+ private:
+  const void* callable_;
+  void (*call_)(const void*, Tasks&);
+};
+
 // Calls `work` once on each thread that joins in. `nanoseconds` estimates one thread's time for
 // all the tasks. The first exception is rethrown on the calling thread.
-void run_tasks(size_t count, double nanoseconds, const std::function<void(Tasks&)>& work);
+void run_tasks(size_t count, double nanoseconds, Work work);
 
 // The most threads that a call from this thread may use.
 int thread_limit();

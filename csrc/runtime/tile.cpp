@@ -12,20 +12,11 @@ Scratch<T>& thread_scratch() {
   return *scratch;
 }
 
-const Outputs no_outputs{};
-constexpr Result all_results[] = {value, grad, grad_third, hess, hess_third};
-
-template <class T>
-void aim(Block<T>& block, Result result, T* to, bool stream) {
-  block.results[result] = to;
-  if (stream && reinterpret_cast<uintptr_t>(to) % cache_line == 0) block.streamed |= 1U << result;
-}
-
 }  // namespace
 
 Tile::Tile(const Job& job)
     : job_(job),
-      outputs_(job.outputs != nullptr ? *job.outputs : no_outputs),
+      outputs_(job.outputs != nullptr ? *job.outputs : no_outputs()),
       singles_(job.data, thread_scratch<float>()),
       doubles_(job.data, thread_scratch<double>()),
       doubtful_(outputs_.overwrite_inputs) {}
@@ -60,7 +51,7 @@ const double* Tile::load(const Operand& operand, size_t slot) {
 
 Values Tile::evaluate(size_t statistic, bool keep) {
   const Statistic& which = *job_.statistics[statistic];
-  const bool single = fits_float(which);
+  const bool single = job_.fits_float(which);
   auto values = single ? attempt(singles_, which, keep) : attempt(doubles_, which, keep);
   if (values) return *values;
   if (trusting_) {
@@ -69,38 +60,6 @@ Values Tile::evaluate(size_t statistic, bool keep) {
   }
   if (single) values = attempt(doubles_, which, keep);
   return values ? *values : repair(statistic);
-}
-
-std::optional<Totals> Tile::sum_plainly(size_t start, size_t size) {
-  const Data& data = job_.data;
-  const auto present = [](const Operand& mask) { return static_cast<bool>(mask); };
-  if (job_.statistics.size() != 1 || !trusting_ || doubtful_ || outputs_.slope ||
-      std::ranges::any_of(data.masks, present)) {
-    return {};
-  }
-  return fits_float(*job_.statistics[0]) ? sum_plainly_in<float>(start, size)
-                                         : sum_plainly_in<double>(start, size);
-}
-
-template <class T>
-std::optional<Totals> Tile::sum_plainly_in(size_t start, size_t size) {
-  const Statistic& statistic = *job_.statistics[0];
-  if (statistic.reducer != Reducer::total || !statistic.levels.empty()) return {};
-  Block<T> block{.size = size, .scale = static_cast<T>(outputs_.scale), .omit = job_.data.omits()};
-  for (const Input input : {target, prediction, third, weight}) {
-    if (!job_.data.inputs[input]) continue;
-    block.inputs[input] = job_.data.inputs[input].in_place<T>(start, size);
-    if (block.inputs[input] == nullptr) return {};
-  }
-  for (const Result result : all_results) {
-    if (!wanted(statistic, result)) continue;
-    const Operand& to = outputs_.results[result];
-    aim(block, result, to ? to.in_place<T>(start, size) : nullptr, outputs_.stream);
-    if (block.results[result] == nullptr) return {};
-  }
-  Totals totals;
-  doubtful_ = !add_plainly(job_.data.isa, statistic, outputs_.order, block, totals);
-  return totals;
 }
 
 template <class T>
@@ -113,7 +72,7 @@ Block<T> Tile::prepare(Loader<T>& loader, const Statistic& statistic, bool keep,
   // A second look at the tile needs its inputs intact.
   const bool staged = all_in_scratch || outputs_.overwrite_inputs || outputs_.slope;
   for (const Result result : all_results) {
-    if (!wanted(statistic, result)) continue;
+    if (!outputs_.wants(statistic, result)) continue;
     const Operand& to = outputs_.results[result];
     T* const direct = to && !staged ? to.in_place<T>(start_, size_) : nullptr;
     aim(block, result, direct != nullptr ? direct : loader.scratch.results[result],
@@ -130,7 +89,8 @@ std::optional<Values> Tile::attempt(Loader<T>& loader, const Statistic& statisti
   const Sums sums =
       job_.data.isa.loss<T>(statistic.index, outputs_.order)(statistic.loss.get(), block);
   apply_slopes(loader, block);
-  if (!std::isfinite(sums.value + sums.weight) || (watch && watch->left_range())) return {};
+  if (!std::isfinite(sums.value.high + sums.weight.high) || (watch && watch->left_range()))
+    return {};
   return deliver(loader, statistic, block, sums);
 }
 
@@ -162,9 +122,9 @@ Values Tile::deliver(Loader<T>& loader, const Statistic& statistic, const Block<
   }
   const T* weights = statistic.reducer != Reducer::total ? loader.weights() : nullptr;
   if constexpr (std::is_same_v<T, float>) {
-    return {sums.value, sums.weight, block.results[value], weights};
+    return {sums.value.high, sums.weight.high, block.results[value], weights};
   } else {
-    return {sums.value, sums.weight, nullptr, nullptr, block.results[value], weights};
+    return {sums.value.high, sums.weight.high, nullptr, nullptr, block.results[value], weights};
   }
 }
 
@@ -186,7 +146,7 @@ Values Tile::repair(size_t statistic) {
   apply_slopes(doubles_, block);
   if (outputs_.unbounded_slope) take_root_limits(which, block);
   const double sum = doubles_.kernels.sum(block.results[value], size_);
-  return deliver(doubles_, which, block, {sum, total_weight});
+  return deliver(doubles_, which, block, {{sum}, {total_weight}});
 }
 
 // An infinite element swamps the rest of its cell, so the derivatives are those of its own root.
@@ -242,17 +202,6 @@ void Tile::report(size_t i, Fault::Kind kind, Input argument, size_t statistic) 
   if (fault && *fault < found) return;
   fault = found;
   fault_start_ = start_;
-}
-
-bool Tile::fits_float(const Statistic& statistic) const {
-  return job_.data.fits_float && outputs_.fits_float && statistic.fits_float;
-}
-
-bool Tile::wanted(const Statistic& statistic, Result result) const {
-  if (result == value) return static_cast<bool>(outputs_.results[value]);
-  const bool by_third = result == grad_third || result == hess_third;
-  return outputs_.order >= (result >= hess ? 2 : 1) &&
-         (!by_third || statistic.reads == Reads::scale);
 }
 
 }  // namespace fusedloss

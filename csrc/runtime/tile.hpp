@@ -25,29 +25,6 @@ struct Values {
   }
 };
 
-// The sums over several tiles.
-struct Totals {
-  Sum value, weight;
-};
-
-// The common case with nothing around it: adds up contiguous data, tile by tile.
-// False if some element needs a closer look. The caller watches the range.
-template <class T>
-bool add_plainly(const Isa& isa, const Statistic& statistic, int order, Block<T> block,
-                 Totals& totals) {
-  const LossKernel<T> kernel = isa.loss<T>(statistic.index, order);
-  for (size_t left = block.size;; left -= tile_size) {
-    block.size = std::min(left, tile_size);
-    const Sums sums = kernel(statistic.loss.get(), block);
-    totals.value.add(sums.value);
-    totals.weight.add(sums.weight);
-    if (left <= tile_size) break;
-    for (const T*& input : block.inputs) input += input != nullptr ? tile_size : 0;
-    for (T*& result : block.results) result += result != nullptr ? tile_size : 0;
-  }
-  return std::isfinite((totals.value.high + totals.weight.high).number);
-}
-
 // One thread's worker.
 class Tile {
  public:
@@ -78,16 +55,11 @@ class Tile {
   Values evaluate(size_t statistic, bool keep);
   const double* load(const Operand& operand, size_t slot);
 
-  // The sum of the job's only statistic over any length, if `add_plainly` can give it.
-  std::optional<Totals> sum_plainly(size_t start, size_t size);
-
   std::optional<Fault> fault;
   // The derivatives by a scalar third argument, so far.
   Sum scalar_derivatives[2];
 
  private:
-  template <class T>
-  std::optional<Totals> sum_plainly_in(size_t start, size_t size);
   template <class T>
   Block<T> prepare(Loader<T>& loader, const Statistic& statistic, bool keep, bool all_in_scratch);
   template <class T>
@@ -100,8 +72,6 @@ class Tile {
   void take_root_limits(const Statistic& statistic, const Block<double>& block);
   void rework(size_t statistic, const Block<double>& block, size_t i, double w);
   void report(size_t i, Fault::Kind kind, Input argument, size_t statistic = 0);
-  [[nodiscard]] bool fits_float(const Statistic& statistic) const;
-  [[nodiscard]] bool wanted(const Statistic& statistic, Result result) const;
 
   const Job& job_;
   const Outputs& outputs_;

@@ -81,6 +81,18 @@ template <class V>
 FL_INLINE V exp_in_range(const V& x) {
   if constexpr (is_wide<V>) {
     return std::exp(x.number);
+  } else if constexpr (requires { scale_by_table(x, x, x); }) {
+    // A table in a register leaves a sixteenth of the range, and half the polynomial. The sets
+    // that have one also fuse, so log 2 may be split where it rounds.
+    using namespace coefficients;
+    constexpr double shift = is_single<V> ? 0x1.8p19 : 0x1.8p48;
+    constexpr double high = is_single<V> ? 0x1.62e43p-1 : log_two;
+    constexpr double low = is_single<V> ? -1.904654299957768e-9 : 2.3190468138462996e-17;
+    const V shifted = fma(x, V(1 / log_two), V(shift));
+    const V n = shifted - shift;
+    const V r = fnma(n, V(low), fnma(n, V(high), x));
+    const V rest = fma(polynomial(r, exp_step_tail32, exp_step_tail64), r, V(1.0)) * r;
+    return scale_by_table(rest, shifted, n);
   } else {
     const Exponential<V> e(x);
     return fma(e.power, e.rest, e.power);

@@ -18,6 +18,7 @@
 #include <cstdint>
 #include <xsimd/xsimd.hpp>
 
+#include "simd/coefficients.hpp"
 #include "simd/scalar.hpp"
 
 namespace fusedloss {
@@ -81,6 +82,24 @@ FL_INLINE Batch<float> load_halves(const char* from) {
 #else
   return vcvt_f32_f16(vreinterpret_f16_u8(vld1_u8(reinterpret_cast<const uint8_t*>(from))));
 #endif
+}
+#endif
+
+#ifdef __AVX512F__
+#define FL_HAS_TABLES
+// (1 + rest)·2^n, where n is a multiple of 1/16 and the lowest bits of `index` are its sixteenths.
+template <class T>
+FL_INLINE Batch<T> scale_batch(Batch<T> rest, Batch<T> index, Batch<T> n) {
+  const T* const table = coefficients::exp_steps<T>;
+  const auto picks = reinterpret_cast<__m512i>(index.data);
+  if constexpr (sizeof(T) == 4) {
+    const __m512 step = _mm512_permutexvar_ps(picks, _mm512_loadu_ps(table));
+    return _mm512_scalef_ps(_mm512_fmadd_ps(step, rest, step), n);
+  } else {
+    const __m512d step =
+        _mm512_permutex2var_pd(_mm512_loadu_pd(table), picks, _mm512_loadu_pd(table + 8));
+    return _mm512_scalef_pd(_mm512_fmadd_pd(step, rest, step), n);
+  }
 }
 #endif
 

@@ -87,6 +87,11 @@ struct Pack<T, 1> {
   FL_INLINE friend void split(const Pack& x, Pack& mantissa, Pack& exponent) {
     split_batch(x.lanes, mantissa.lanes, exponent.lanes);
   }
+#ifdef FL_HAS_TABLES
+  FL_INLINE friend Pack scale_by_table(const Pack& rest, const Pack& index, const Pack& n) {
+    return scale_batch(rest.lanes, index.lanes, n.lanes);
+  }
+#endif
 };
 
 template <class T, int K>
@@ -177,6 +182,12 @@ struct Pack {
     split(x.low, mantissa.low, exponent.low);
     split(x.high, mantissa.high, exponent.high);
   }
+#ifdef FL_HAS_TABLES
+  FL_INLINE friend Pack scale_by_table(const Pack& rest, const Pack& index, const Pack& n) {
+    return {scale_by_table(rest.low, index.low, n.low),
+            scale_by_table(rest.high, index.high, n.high)};
+  }
+#endif
 };
 
 }  // namespace
