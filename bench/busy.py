@@ -39,7 +39,9 @@ def main() -> None:
     table = Table("Elements, on busy cores", "One thread", "Default", "Multiple", "Target")
     with contextlib.ExitStack() as stack:
         for _ in range(os.cpu_count() or 1):
-            spinner = stack.enter_context(subprocess.Popen([sys.executable, "-c", SPIN_FOR_A_MINUTE]))
+            spinner = stack.enter_context(
+                subprocess.Popen([sys.executable, "-c", SPIN_FOR_A_MINUTE])
+            )
             stack.callback(spinner.kill)
         for size in (50_000, 200_000, 1_000_000, 5_000_000, 30_000_000):
             alone, default = compare(size)

@@ -1,4 +1,4 @@
-"""The peers, each at its strongest: compiled beforehand, on its own arrays, free to use all cores."""
+"""The peers, each at its strongest: compiled beforehand, on its own arrays, on all cores."""
 
 import math
 from collections.abc import Callable

@@ -43,7 +43,7 @@ def make_arrays(name: str, dtype: str, size: int) -> list[Any]:
 
 
 def check_agreement(ours: Any, theirs: Any, who: str) -> None:
-    """A peer's float32 sum can drift by several percent, so this only proves it does the same job."""
+    """A peer's float32 sum can drift by several percent, so this only shows a like job."""
     value, *grads = ours if isinstance(ours, tuple) else (ours,)
     agrees = math.isclose(theirs[0], value, rel_tol=0.25)
     if grads:

@@ -80,7 +80,13 @@ struct Largest {
 
   template <class T>
   FL_INLINE void add(const Run<T>& run) {
-    for (size_t i = 0; i < run.count; ++i) merge({run.template value<V>(i)});
+    V largest = 0.0;
+    V sum = 0.0;  // Keeps any NaN, which max may drop.
+    for (size_t i = 0; i < run.count; ++i) {
+      largest = max(largest, run.template value<V>(i));
+      sum = sum + run.template value<V>(i);
+    }
+    merge({select(sum >= 0.0, largest, sum)});
   }
 
   [[nodiscard]] FL_INLINE V result(const V& weight, Finish /*how*/) const {
@@ -125,7 +131,8 @@ struct Spread {
     merge(run.weights != nullptr ? of<true>(run) : of<false>(run));
   }
 
-  // Two passes over the run, about its heaviest element.
+  // Sums about the heaviest element. That lies within the spread, so the run's length bounds
+  // the cancellation.
   template <bool Weighted, class T>
   FL_INLINE static Spread of(const Run<T>& run) {
     V pivot = run.template value<V>(0);
@@ -141,16 +148,15 @@ struct Spread {
     }
     if (run.count == 1) return {{total}, {pivot}, {pivot * 0.0}};
     V moment = 0.0;
-    for (size_t i = 0; i < run.count; ++i) {
-      const V deviation = run.template value<V>(i) - pivot;
-      moment = Weighted ? fma(run.template weight<V>(i), deviation, moment) : moment + deviation;
-    }
-    const V offset = moment / select(total > 0.0, total, V(1.0));
     V sum = 0.0;
     for (size_t i = 0; i < run.count; ++i) {
-      const V deviation = run.template value<V>(i) - pivot - offset;
-      sum = fma(Weighted ? run.template weight<V>(i) * deviation : deviation, deviation, sum);
+      const V deviation = run.template value<V>(i) - pivot;
+      const V weighted = Weighted ? run.template weight<V>(i) * deviation : deviation;
+      moment = moment + weighted;
+      sum = fma(weighted, deviation, sum);
     }
+    const V offset = moment / select(total > 0.0, total, V(1.0));
+    sum = select(sum < infinity, fnma(moment, offset, sum), sum);
     return {{total}, {pivot, offset}, {sum}};
   }
 

@@ -67,7 +67,8 @@ struct Tweedie : Traits {
 
   Constant power, a, b, inverse_a, inverse_b;
   Constant rate, inverse_rate, inverse_other, reach;
-  Constant series32[8], series64[13];
+  static constexpr size_t series_length = 8;
+  Constant series[series_length];
   Constant lowest_target;  // The largest one outside the domain.
   bool near_poisson, whole_powers;
 
@@ -84,16 +85,10 @@ struct Tweedie : Traits {
     inverse_other = near_poisson ? inverse_b : inverse_a;
     reach = Constant(std::max({1.0L, std::abs(a.wide), std::abs(b.wide)}));
     lowest_target = Constant(given[0] <= 0 ? not_a_number : 0);
-    fill_series(series32);
-    fill_series(series64);
-  }
-
-  template <size_t N>
-  void fill_series(Constant (&series)[N]) const {
     long double sum = 1;
     long double factorial = 2;
-    for (size_t i = 0; i < N; ++i) {
-      series[N - 1 - i] = Constant(sum / factorial);
+    for (size_t i = 0; i < series_length; ++i) {
+      series[series_length - 1 - i] = Constant(sum / factorial);
       sum = sum * b.wide + 1;
       factorial *= static_cast<long double>(i + 3);
     }
@@ -150,8 +145,9 @@ struct Tweedie : Traits {
     // Poisson and Gamma, the usual choices, need no powers.
     const V growth = whole_powers ? gap : expm1_in_range(gap * rate) * inverse_rate;
     const V closed = fma(near_poisson ? ratio : V(1.0), growth, -excess) * inverse_other;
-    const V series = gap * gap * polynomial(gap, series32, series64);
-    const V shape = select(positive, select(abs(gap) * reach < 0.5, series, closed),
+    const V near = gap * gap * polynomial(gap, series);
+    constexpr double small = is_single<V> ? 0.5 : 0.0625;
+    const V shape = select(positive, select(abs(gap) * reach < small, near, closed),
                            fnma(ratio, V(inverse_a), V(inverse_b)));
 
     V exponent = 0.0;

@@ -33,6 +33,12 @@ Verdict examine(const void* erased, const Point<Wide>& at) {
   return {loss(at), {}};
 }
 
+template <class Loss>
+constexpr bool restricts_inputs =
+    requires(Loss loss, Point<Wide> at) { loss.bad_target(at); } ||
+    requires(Loss loss, Point<Wide> at) { loss.bad_prediction(at); } ||
+    requires(Loss loss, Point<Wide> at) { loss.bad_third(at); };
+
 struct Entry {
   std::string_view name;
   void (*set_up)(Statistic&, Parameters);
@@ -49,6 +55,7 @@ struct Entry {
               statistic.reads = Loss::reads;
               statistic.differentiable =
                   Loss::differentiable && statistic.reducer == Reducer::total;
+              statistic.restricts_inputs = restricts_inputs<Loss>;
               statistic.fits_float = !Loss::needs_double;
               statistic.cost = Loss::cost;
             }};

@@ -35,6 +35,7 @@ struct Statistic {
   Verdict (*examine)(const void* loss, const Point<Wide>& at) = nullptr;
   Reads reads = Reads::pair;
   bool differentiable = true;
+  bool restricts_inputs = false;
   bool fits_float = true;
   int cost = 1;
 };

@@ -114,6 +114,10 @@ class GroupTable {
         }
         values.reduce(job_.data.isa, reducer,
                       [&]<class T>(const auto& kernels, const T* x, const T* w) {
+                        if (reducer == Reducer::total) {
+                          return add_to(run.cell, field,
+                                        job_.data.isa.tiles<T>().sum(x + run.start, run.size));
+                        }
                         kernels.add_columns(x + run.start, w != nullptr ? w + run.start : nullptr,
                                             run.size, 1, state_of(run.cell, field));
                       });

@@ -175,8 +175,7 @@ std::vector<size_t> factorise_as(const Column& labels, Code* codes) {
     }
   };
   // About a nanosecond a label.
-  run_tasks((labels.size + task_size - 1) / task_size, static_cast<double>(labels.size),
-            std::ref(work));
+  run_tasks((labels.size + task_size - 1) / task_size, static_cast<double>(labels.size), work);
   return rows;
 }
 

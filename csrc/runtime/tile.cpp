@@ -186,10 +186,12 @@ void Tile::rework(size_t statistic, const Block<double>& block, size_t i, double
       return report(i, Fault::missing, input, statistic);
     missing = true;
   }
+  const auto propagate = [&] { write([](Result) { return not_a_number; }); };
+  if (missing && !which.restricts_inputs) return propagate();
   const auto [terms, outside_domain] = which.examine(
       which.loss.get(), {read(target), read(prediction), read(third), read(next), read(previous)});
   if (outside_domain) return report(i, Fault::outside_domain, *outside_domain, statistic);
-  if (missing) return write([](Result) { return not_a_number; });
+  if (missing) return propagate();
   if (std::isnan(terms.value.number)) return report(i, Fault::no_limit, prediction, statistic);
   const Wide exact[] = {terms.value, terms.grad, terms.grad_third, terms.hess, terms.hess_third};
   write([&](Result result) {

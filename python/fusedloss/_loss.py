@@ -228,7 +228,7 @@ class Loss:
         outs: Outs = () if out is None else unnest(out, order, call)
         overwrites = out is not None and overwrites_inputs(outs, call.arrays)
         arrays = call.arrays
-        if overwrites and getattr(self, "crossing_penalty", 0):
+        if overwrites and self._parameters().get("crossing_penalty"):
             # A head reads its neighbours, which another tile may have overwritten by then.
             arrays = arrays._replace(prediction=copy.deepcopy(arrays.prediction))
         try:

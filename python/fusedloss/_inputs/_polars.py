@@ -30,7 +30,8 @@ def from_polars(name: str, given: Any, read: Reader) -> Input:
 def _from_series(name: str, series: Any, read: Reader, pl: Any) -> Input:
     kind = series.dtype
     if kind.is_float():
-        return np.asarray(series.to_numpy())  # With NaN for nulls.
+        # Polars fills nulls much faster than it converts them.
+        return np.asarray((series.fill_null(np.nan) if series.null_count() else series).to_numpy())
     if kind.is_decimal() or str(kind) in ("Int128", "UInt128"):
         return read(name, series.cast(pl.Float64))
     if kind.is_integer() or kind == pl.Boolean:
