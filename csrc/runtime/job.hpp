@@ -75,8 +75,9 @@ void aim(Block<T>& block, Result result, T* to, bool stream) {
   if (stream && reinterpret_cast<uintptr_t>(to) % cache_line == 0) block.streamed |= 1U << result;
 }
 
-// Once the arrays outgrow the cache, an ordinary store reads a line only to overwrite it.
-inline bool outgrows_cache(size_t bytes) { return bytes > last_level_cache_bytes(); }
+// Once the arrays outgrow the cache, an ordinary store reads a line only to overwrite it. Just past
+// its size enough lines still hit for ordinary stores to win.
+inline bool outgrows_cache(size_t bytes) { return 2 * bytes > 3 * last_level_cache_bytes(); }
 
 // Roughly, for one thread and data in the second-level cache.
 inline double estimated_nanoseconds(size_t size, int cost, size_t itemsize) {

@@ -180,8 +180,8 @@ class Loss:
     def _third_form(self) -> str | None:
         return None
 
-    def _combine(self, *statistics: Floats) -> Floats:
-        """The value from the finished statistics. NaN where its denominator is 0."""
+    def _combine(self, *statistics: Any) -> Any:
+        """The value from the finished statistics, floats or arrays. NaN where its denominator is 0."""
         return np.sqrt(statistics[0]) if self._rooted else statistics[0]
 
     def _needs(self) -> Mapping[int, str]:

@@ -1,7 +1,10 @@
 """Names a kernel, and says how its elements combine."""
 
 import functools
-from typing import Literal, NamedTuple
+import math
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
 
 from fusedloss import _core
 
@@ -28,3 +31,11 @@ def compiled(
     kernel, parameters, levels, reducer = statistic
     below = None if divisor is None else compiled(divisor)
     return _core.statistic(kernel, parameters, levels, _REDUCERS.index(reducer), root, below)
+
+
+def ratio(above: Any, below: Any) -> Any:
+    """The quotient of two finished statistics, floats or arrays. NaN where `below` is 0."""
+    if type(below) is float:
+        return float(above) / below if below else math.nan
+    with np.errstate(all="ignore"):
+        return np.where(below == 0, np.nan, above / below)

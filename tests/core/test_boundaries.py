@@ -7,7 +7,7 @@ import fusedloss as fl
 from core.checks import assert_close, assert_matches_reference, assert_same_bits, each, each_dtype
 from table import CASES, DIFFERENTIABLE, ELEMENTWISE, flatten
 
-TILE, TASK = 2048, 8192
+TILE, TASK = 1024, 8192
 LENGTHS = [
     *range(1, 131),
     255,
@@ -154,3 +154,17 @@ def at_offset(array, offset):
     moved = raw[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
     moved[...] = array
     return moved
+
+
+@each(DIFFERENTIABLE)
+@each_dtype
+def test_same_bits_for_contiguous_and_strided_arrays(case, dtype, isa):
+    """The two take different roads to the kernel."""
+    arrays = case.sample(5 * TASK + 77, dtype)
+    strided = [np.repeat(array, 2, axis=0)[::2] for array in arrays]
+    weights = np.linspace(0, 2, len(arrays[0]), dtype=dtype)
+    for keywords in ({}, {"sample_weight": weights}):
+        assert_same_bits(
+            case.loss.value_and_grad(*strided, **keywords),
+            case.loss.value_and_grad(*arrays, **keywords),
+        )

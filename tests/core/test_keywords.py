@@ -67,7 +67,21 @@ def test_every_loss_along_axes(case, dtype, isa):
 
 @each_dtype
 def test_every_number_of_columns(dtype, isa):
-    for columns in (*range(1, 70), 127, 128, 129, 1023, 1024, 1025, 2047, 2048, 2049, 4097):
+    for columns in (
+        *range(1, 70),
+        127,
+        128,
+        129,
+        1023,
+        1024,
+        1025,
+        2047,
+        2048,
+        2049,
+        8192,
+        8193,
+        20_000,
+    ):
         y, p = (
             np.random.default_rng(columns)
             .normal(size=(2, 3 + 5000 // columns, columns))

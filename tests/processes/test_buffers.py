@@ -2,7 +2,9 @@
 
 import gc
 import pickle
+import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -133,3 +135,20 @@ def test_a_forked_child_has_its_own_buffers():
             in_fork(child)
             assert (held[0] == 1).all()
     """)
+
+
+@pytest.mark.parametrize("calls", [1, 10])
+def test_the_system_may_take_an_idle_buffer_back(calls):
+    def lazily_free_bytes():
+        fields = Path("/proc/self/smaps_rollup").read_text().split()
+        return int(fields[fields.index("LazyFree:") + 1]) * 1024
+
+    size = 5_000_000
+    before = lazily_free_bytes()
+    for _ in range(calls):
+        filled(1, size)
+    deadline = time.monotonic() + 20  # After a loop, the offer comes a moment later.
+    while lazily_free_bytes() - before < size * 6 and time.monotonic() < deadline:
+        time.sleep(0.02)
+    assert lazily_free_bytes() - before >= size * 6
+    assert (filled(2, size) == 2).all()

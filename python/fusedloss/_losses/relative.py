@@ -1,15 +1,13 @@
 """Losses of the error relative to the size of the target."""
 
 from collections.abc import Mapping
-from typing import ClassVar
-
-import numpy as np
+from typing import Any, ClassVar
 
 from fusedloss._call import PREDICTION, TARGET
 from fusedloss._loss import Floats, Loss
 from fusedloss._losses.parameters import set_positive
 from fusedloss._losses.residual import ABSOLUTE
-from fusedloss._statistic import Statistic
+from fusedloss._statistic import Statistic, ratio
 
 
 class MAPE(Loss):
@@ -43,10 +41,9 @@ class WAPE(Loss):
     def _statistics(self) -> tuple[Statistic, ...]:
         return ABSOLUTE, Statistic("absolute_target")
 
-    def _combine(self, *statistics: Floats) -> Floats:
+    def _combine(self, *statistics: Any) -> Any:
         error, size = statistics
-        with np.errstate(all="ignore"):
-            return np.where(size == 0, np.nan, error / size * 100)
+        return ratio(error, size) * 100
 
     def _needs(self) -> Mapping[int, str]:
         return {TARGET: "a finite target"}

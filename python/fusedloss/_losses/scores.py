@@ -1,14 +1,15 @@
 """Scores, which have a value and no gradient."""
 
+import math
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from fusedloss._call import TARGET
 from fusedloss._loss import Floats, Loss
 from fusedloss._losses.residual import SQUARED
-from fusedloss._statistic import Statistic
+from fusedloss._statistic import Statistic, ratio
 
 _TARGET_VARIANCE = Statistic("target", reducer="spread")
 
@@ -23,10 +24,9 @@ class _ShareOfVariance(_Score):
 
     _by_column: ClassVar[bool] = True
 
-    def _combine(self, *statistics: Floats) -> Floats:
+    def _combine(self, *statistics: Any) -> Any:
         unexplained, variance, *_ = statistics
-        with np.errstate(all="ignore"):
-            return np.where(variance == 0, np.nan, 1 - unexplained / variance)
+        return 1 - ratio(unexplained, variance)
 
     def _needs(self) -> Mapping[int, str]:
         return {TARGET: "a finite target"}
@@ -49,11 +49,13 @@ class ExplainedVariance(_ShareOfVariance):
     def _statistics(self) -> tuple[Statistic, ...]:
         return Statistic("residual", reducer="spread"), _TARGET_VARIANCE, SQUARED
 
-    def _combine(self, *statistics: Floats) -> Floats:
+    def _combine(self, *statistics: Any) -> Any:
         residual, target, mean_square = statistics
         # An infinite residual leaves NaN as its variance, whose limit is infinite.
-        unbounded = np.isnan(residual) & np.isinf(mean_square)
-        return super()._combine(np.where(unbounded, np.inf, residual), target)
+        unbounded = (residual != residual) & (mean_square == math.inf)
+        if unbounded is not False:
+            residual = np.where(unbounded, np.inf, residual)
+        return super()._combine(residual, target)
 
 
 class MaxError(_Score):
