@@ -86,6 +86,7 @@ py::object new_array(std::span<const ptrdiff_t> shape, const ptrdiff_t* strides,
   for (const ptrdiff_t extent : shape) {
     if (__builtin_mul_overflow(bytes, extent, &bytes)) throw std::bad_alloc();
   }
+  if (bytes > PY_SSIZE_T_MAX) throw std::bad_alloc();
   py::object owner;
   void* data = nullptr;
   if (bytes >= smallest_pooled_buffer) {

@@ -34,7 +34,7 @@ T* data_of(py::handle array) {
 // Axes of length 1, and all axes of a 0-d array, are broadcast.
 void bind(Operand& operand, const Layout& layout, py::handle array);
 
-// Null strides mean C order. Large arrays come from the buffer pool.
+// Null strides mean C order. All but tiny arrays come from the buffer pool.
 py::object new_array(std::span<const ptrdiff_t> shape, const ptrdiff_t* strides, int type);
 
 void define_buffers(py::module_& module);

@@ -42,7 +42,7 @@ struct Poisson : Traits {
   FL_INLINE Terms<V> operator()(const Point<V>& at) const {
     Terms<V> terms;
     if constexpr (LogLink) {
-      const V mean = exp(at.p);
+      const V mean = exp_or_zero(at.p);
       terms = {fnma(at.y, at.p, mean), mean - at.y, mean};
     } else {
       // Where y is 0 any mean gives the same y·log μ and derivatives, and 1 is a safe one.

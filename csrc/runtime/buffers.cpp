@@ -6,16 +6,21 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <cstdlib>
 #include <mutex>
 #include <new>
 #include <span>
 #include <thread>
+#include <utility>
+
+#include "kernels/table.hpp"
 
 namespace fusedloss {
 namespace {
 
 using Clock = std::chrono::steady_clock;
 
+constexpr size_t smallest_mapped = size_t{64} << 10U;
 constexpr size_t huge_page = size_t{2} << 20U;
 // Enough for the four arrays of a two-parameter Hessian.
 constexpr size_t most_idle = 4;
@@ -131,11 +136,43 @@ Pool& pool() {
   return *only;
 }
 
+// The small buffers, which come from the heap.
+class Spares {
+ public:
+  Buffer acquire(size_t capacity) {
+    for (Buffer& spare : idle_) {
+      if (spare.capacity == capacity) return std::exchange(spare, {});
+    }
+    void* data = std::aligned_alloc(cache_line, capacity);
+    if (data == nullptr) throw std::bad_alloc();
+    return {data, capacity};
+  }
+
+  void release(Buffer buffer) {
+    auto* place = std::ranges::find(idle_, nullptr, &Buffer::data);
+    if (place == idle_.end()) {
+      place = &idle_[evictions_++ % most_idle];
+      std::free(place->data);
+    }
+    *place = buffer;
+  }
+
+ private:
+  std::array<Buffer, most_idle> idle_;
+  size_t evictions_ = 0;
+};
+
+Spares spares;
+
+size_t round_up(size_t bytes, size_t grain) { return (bytes + grain - 1) / grain * grain; }
+
 }  // namespace
 
 Buffer acquire_buffer(size_t bytes) {
-  const size_t grain = bytes >= 2 * huge_page ? huge_page : smallest_pooled_buffer;
-  const size_t capacity = (bytes + grain - 1) / grain * grain;
+  if (const size_t lines = round_up(bytes, cache_line); lines < smallest_mapped)
+    return spares.acquire(lines);
+  const size_t grain = bytes >= 2 * huge_page ? huge_page : smallest_mapped;
+  const size_t capacity = round_up(bytes, grain);
   if (const Buffer idle = pool().acquire(capacity); idle.data != nullptr) return idle;
   void* data = map(capacity);
   if (data == nullptr && drop_idle_buffers() != 0) data = map(capacity);
@@ -146,7 +183,9 @@ Buffer acquire_buffer(size_t bytes) {
   return {data, capacity};
 }
 
-void release_buffer(Buffer buffer) { pool().release(buffer); }
+void release_buffer(Buffer buffer) {
+  buffer.capacity < smallest_mapped ? spares.release(buffer) : pool().release(buffer);
+}
 
 size_t drop_idle_buffers() { return pool().drop(); }
 

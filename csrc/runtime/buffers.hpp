@@ -1,13 +1,14 @@
-// Memory for large results. A fresh mapping costs a page fault for every page, which takes as long
-// as the kernel itself, so a few released buffers are kept for the next call.
+// Memory for results. A fresh mapping costs a page fault for every page, which takes as long as the
+// kernel itself, and malloc takes a fifth of a small call. So a few released buffers are kept.
+// The caller holds the GIL.
 #pragma once
 
 #include <cstddef>
 
 namespace fusedloss {
 
-// The C library recycles anything smaller well enough.
-constexpr size_t smallest_pooled_buffer = size_t{64} << 10U;
+// NumPy recycles anything smaller itself.
+constexpr size_t smallest_pooled_buffer = 1024;
 
 struct Buffer {
   void* data = nullptr;
@@ -15,10 +16,10 @@ struct Buffer {
   bool in_a_loop = false;
 };
 
-// Aligned to a page. Throws std::bad_alloc.
+// Aligned to a cache line. Throws std::bad_alloc.
 Buffer acquire_buffer(size_t bytes);
 void release_buffer(Buffer buffer);
-// Unmaps the idle buffers, and returns their size.
+// Unmaps the idle large buffers, and returns their size.
 size_t drop_idle_buffers();
 
 }  // namespace fusedloss

@@ -118,6 +118,16 @@ FL_INLINE V exp(const V& x) {
   }
 }
 
+// For a caller to whom an underflow to 0 is right. The table's scaling then needs no range check.
+template <class V>
+FL_INLINE V exp_or_zero(const V& x) {
+  if constexpr (requires { scale_by_table(x, x, x); }) {
+    return exp_in_range(x);
+  } else {
+    return exp(x);
+  }
+}
+
 inline void split(const Wide& x, Wide& mantissa, Wide& exponent) {
   const bool special = x.number == 0 || !std::isfinite(x.number);
   exponent = std::logb(x.number * std::sqrt(2.0L));

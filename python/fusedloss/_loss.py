@@ -181,7 +181,7 @@ class Loss:
         return None
 
     def _combine(self, *statistics: Any) -> Any:
-        """The value from the finished statistics, floats or arrays. NaN where its denominator is 0."""
+        """The value from finished statistics, floats or arrays. NaN for a zero denominator."""
         return np.sqrt(statistics[0]) if self._rooted else statistics[0]
 
     def _needs(self) -> Mapping[int, str]:

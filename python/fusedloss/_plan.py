@@ -64,8 +64,17 @@ class Plan:
         """Each loss's value."""
         if reduced_axes(axis, len(call.shape)) != ALL_AXES:
             return self._values(self._sweep(call, axis, nan_policy, finished=True))
-        states = self.states(call, self.sweep_axis(call, None), nan_policy)
-        return self.results(states, 0, nan_policy)
+        first_axis = self.sweep_axis(call, None)
+        if first_axis is None:
+            # Plain floats are several times quicker. Only a NaN needs the states, for its cause.
+            found = self._sweep(call, None, nan_policy, finished=True).tolist()
+            values = {
+                name: float(self.losses[name]._combine(*[found[row] for row in rows]))
+                for name, rows in self._rows.items()
+            }
+            if not any(map(math.isnan, values.values())):
+                return values
+        return self.results(self.states(call, first_axis, nan_policy), 0, nan_policy)
 
     def sweep_axis(self, call: Call, axis: Axis) -> Axis:
         """What to reduce first, since some scores need each column before they pool them."""
