@@ -146,8 +146,10 @@ py::object serve(const Shortcut& self, PyObject* const* args, size_t count, PyOb
   }
   compute(statistic, arrays, options, results);
   // NaN may be a mean of nothing, or infinities that cancel.
-  const bool suspect =
-      options.reduction != Reduction::none && std::isnan(PyFloat_AS_DOUBLE(results[value].ptr()));
+  const bool let_through = options.nan_policy == NanPolicy::propagate && !arrays[weight] &&
+                           !statistic.divisor && PyArray_SIZE(as_array(args[2])) > 0;
+  const bool suspect = options.reduction != Reduction::none && !let_through &&
+                       std::isnan(PyFloat_AS_DOUBLE(results[value].ptr()));
   return suspect ? py::object() : nest(results, self.order);
 }
 

@@ -240,6 +240,6 @@ class Loss:
         value = results[0] if order else results
         if reduction != "none" and axes == ALL_AXES and math.isnan(value):
             if reduction == "mean":
-                plan.evaluate(call, None, nan_policy)  # Raises the cause, if it is an error.
+                plan.refuse_undefined_mean(call, nan_policy)
             refuse_nan(name, nan_policy)
         return results

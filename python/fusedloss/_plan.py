@@ -4,6 +4,7 @@ Single calls, `evaluate` and the accumulator all go through a plan.
 """
 
 import functools
+import copy
 import math
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
@@ -64,17 +65,18 @@ class Plan:
         """Each loss's value."""
         if reduced_axes(axis, len(call.shape)) != ALL_AXES:
             return self._values(self._sweep(call, axis, nan_policy, finished=True))
-        first_axis = self.sweep_axis(call, None)
-        if first_axis is None:
-            # Plain floats are several times quicker. Only a NaN needs the states, for its cause.
-            found = self._sweep(call, None, nan_policy, finished=True).tolist()
-            values = {
-                name: float(self.losses[name]._combine(*[found[row] for row in rows]))
-                for name, rows in self._rows.items()
-            }
-            if not any(map(math.isnan, values.values())):
-                return values
-        return self.results(self.states(call, first_axis, nan_policy), 0, nan_policy)
+        states = self.states(call, self.sweep_axis(call, None), nan_policy)
+        return self.results(states, 0, nan_policy)
+
+    def refuse_undefined_mean(self, call: Call, nan_policy: NanPolicy) -> None:
+        """Raise if a lone loss's divisor is unusable.
+
+        With a sound total weight it doesn't read the prediction, which `out` may have overwritten.
+        """
+        policy = choice("nan_policy", nan_policy, NAN_POLICIES)
+        weight = _core.summarise((), call.arrays, ALL_AXES, policy, False)[0]
+        if len(self.kernels) > 1 or not 0 < weight < math.inf:
+            self.evaluate(call, None, nan_policy)
 
     def sweep_axis(self, call: Call, axis: Axis) -> Axis:
         """What to reduce first, since some scores need each column before they pool them."""
@@ -96,7 +98,8 @@ class Plan:
         """
         states = np.ascontiguousarray(states)
         statistics = _core.finish(self.kernels, states)
-        values = self._values(statistics)
+        # Plain floats are several times quicker than NumPy's scalars.
+        values = self._values(statistics.tolist() if states.ndim == 1 else statistics)
         if states.ndim > 1 + kept:
             values = self._pooled(states, kept, values)
         if kept:
@@ -119,12 +122,12 @@ class Plan:
         except _core.Fault as fault:
             raise self.error(call, fault) from None
 
-    def _values(self, statistics: Floats) -> dict[str, Any]:
+    def _values(self, statistics: Any) -> dict[str, Any]:
         values: dict[str, Any] = {}
         handed_out: set[int] = set()
         for name, rows in self._rows.items():
             # Two names for one loss must not share an array.
-            own = (statistics[row].copy() if row in handed_out else statistics[row] for row in rows)
+            own = (copy.copy(statistics[row]) if row in handed_out else statistics[row] for row in rows)
             values[name] = self.losses[name]._combine(*own)
             handed_out.update(rows)
         return values

@@ -184,3 +184,10 @@ def test_an_infinite_residual_over_an_infinite_scale_has_no_limit(case, y, isa):
         case.results([y], [np.inf], [np.inf])
     with pytest.raises(ValueError, match="no limit"):
         fl.reference.value(case.loss, [y], [np.inf], [np.inf])
+
+
+def test_nan_propagates_when_the_gradient_overwrites_the_prediction(isa):
+    """The gradient is no valid prediction, so nothing may read the array again."""
+    y, p = np.array([np.nan, 4.0]), np.array([1.0, 2.0])
+    value, _ = fl.Poisson().value_and_grad(y, p, nan_policy="propagate", out=p)
+    np.testing.assert_array_equal([value, *p], [np.nan, np.nan, -0.5])
