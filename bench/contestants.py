@@ -1,8 +1,12 @@
 """The peers, each at its strongest: compiled beforehand, on its own arrays, on all cores."""
 
+import ctypes
 import math
+import subprocess
+import tempfile
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -72,6 +76,36 @@ def built_in(name: str, arrays: list[Any]) -> Calls:
         target, leaf = torch.from_numpy(arrays[0]), torch.tensor(arrays[1], requires_grad=True)
         calls["torch.nn"] = lambda: torch.autograd.grad(_TORCH_NN[name](leaf, target), leaf)
     return calls
+
+
+def aligned(values: Any, dtype: Any) -> Any:
+    """A copy that starts on a cache line, so that no contestant is unlucky."""
+    room = np.empty(len(values) + 64, dtype)
+    first = -room.ctypes.data % 64 // room.itemsize
+    copy = room[first : first + len(values)]
+    copy[:] = values
+    return copy
+
+
+def memory_limit(arrays: list[Any]) -> Callable[[], Any]:
+    """A loop that only moves the same bytes, into buffers that it reuses."""
+    outputs = [aligned(array, array.dtype) for array in arrays[1:]]
+
+    def addresses(of: list[Any]) -> Any:
+        return (ctypes.c_void_p * len(of))(*(array.ctypes.data for array in of))
+
+    size = ctypes.c_size_t(arrays[0].nbytes)
+    return lambda: _move_bytes()(addresses(arrays), addresses(outputs), len(arrays), size)
+
+
+@cache
+def _move_bytes() -> Any:
+    source = Path(__file__).with_name("memory_limit.cpp")
+    with tempfile.TemporaryDirectory() as folder:
+        library = Path(folder, "memory_limit.so")
+        flags = ["-O3", "-march=native", "-fopenmp", "-shared", "-fPIC"]
+        subprocess.run(["c++", *flags, source, "-o", library], check=True)
+        return ctypes.CDLL(library).move_bytes
 
 
 def _numba_loop(name: str, real: Any, parallel: bool) -> Callable[..., Any]:

@@ -6,6 +6,7 @@ Needs the `bench` extra and a quiet machine. The default grid takes several minu
 import argparse
 import math
 import statistics
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,11 +15,13 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import fusedloss as fl
-from contestants import built_in, same_result
+from contestants import aligned, built_in, memory_limit, same_result
 from formulas import CATALOGUE, CORE, POOLED, WITH_SCALE
+from fusedloss import _core
 from timing import Table, best_seconds, duration, verdict
 
 LOSSES = CORE | CATALOGUE | POOLED
+PAST_EVERY_CACHE = 2**24
 
 
 class Cell(NamedTuple):
@@ -29,6 +32,8 @@ class Cell(NamedTuple):
     library: str
     over_library: float
     over_any: float
+    of_limit: float | None
+    avx2_seconds: float | None
 
 
 def make_arrays(name: str, dtype: str, size: int) -> list[Any]:
@@ -39,7 +44,7 @@ def make_arrays(name: str, dtype: str, size: int) -> list[Any]:
         columns[1] = np.log(columns[1])
     if name in WITH_SCALE:
         columns.append(rng.uniform(0.5, 2, size))
-    return [column.astype(dtype) for column in columns]
+    return [aligned(column, dtype) for column in columns]
 
 
 def check_agreement(ours: Any, theirs: Any, who: str) -> None:
@@ -60,11 +65,53 @@ def race(name: str, dtype: str, size: int) -> Cell:
     peers = same_result(name, arrays)
     for who, call in peers.items():
         check_agreement(ours(), call(), f"{who} on {name}")
-    times = best_seconds({"fusedloss": ours} | peers | built_in(name, arrays), rounds=2)
-    seconds = times.pop("fusedloss")
+    calls = {"fusedloss": ours} | peers | built_in(name, arrays)
+    if size >= PAST_EVERY_CACHE and name not in POOLED:
+        calls["limit"] = memory_limit(arrays)
+    times = best_seconds(calls, rounds=2)
+    seconds, limit = times.pop("fusedloss"), times.pop("limit", None)
     library = min((who for who in times if not who.startswith("Numba")), key=times.__getitem__)
     ratios = times[library] / seconds, min(times.values()) / seconds
-    return Cell(name, dtype, size, seconds, library, *ratios)
+    return Cell(
+        name, dtype, size, seconds, library, *ratios, limit and limit / seconds, on_avx2(ours)
+    )
+
+
+def on_avx2(call: Callable[[], object]) -> float | None:
+    """Our time on the set that most laptops have, if this machine is using a wider one."""
+    if fl.info()["isa"] != "avx512":
+        return None
+    _core.use_isa("avx2")
+    seconds = best_seconds({"": call}, rounds=2)[""]
+    _core.use_isa("avx512")
+    return seconds
+
+
+def summarise(cells: list[Cell]) -> None:
+    table = Table("Against", "Geometric mean", "Target", "Worst cell", "Target")
+    large = [cell for cell in cells if cell.of_limit]
+    narrow = [c.over_library * c.seconds / c.avx2_seconds for c in cells if c.avx2_seconds]
+    for against, ratios, mean_target, worst_target in (
+        ("the fastest library", [cell.over_library for cell in cells], 6, 2),
+        ("the fastest of anything", [cell.over_any for cell in cells], 2, 0.95),
+        ("the memory limit", [c.of_limit for c in large if c.loss != "logcosh"], 0.9, 0.8),
+        (
+            "the memory limit, log-cosh",
+            [c.of_limit for c in large if c.loss == "logcosh"],
+            None,
+            0.5,
+        ),
+        ("the fastest library, with us held to AVX2", narrow, None, None),
+    ):
+        if ratios:
+            mean, worst = statistics.geometric_mean(ratios), min(ratios)
+            table.row(
+                against,
+                f"{mean:.2f}×",
+                verdict(mean, at_least=mean_target),
+                f"{worst:.2f}×",
+                verdict(worst, at_least=worst_target),
+            )
 
 
 def plot(cells: list[Cell], path: Path) -> None:
@@ -104,28 +151,32 @@ def main() -> None:
     options = parser.parse_args()
 
     print(fl.info())
-    table = Table("Loss", "dtype", "Elements", "Time", "Fastest library", "Over it", "Over any")
+    table = Table(
+        "Loss",
+        "Elements",
+        "Time",
+        "On AVX2",
+        "Fastest library",
+        "Over it",
+        "Over any",
+        "Of the limit",
+    )
     cells = []
     for name in CATALOGUE | POOLED if options.catalogue else options.losses:
         for dtype in options.dtypes:
             for size in options.sizes:
                 cells.append(cell := race(name, dtype, size))
-                ratios = f"{cell.over_library:.2f}×", f"{cell.over_any:.2f}×"
-                table.row(name, dtype, f"{size:,}", duration(cell.seconds), cell.library, *ratios)
-
-    table = Table("Against", "Geometric mean", "Target", "Worst cell", "Target")
-    for against, ratios, mean_target, worst_target in (
-        ("the fastest library", [cell.over_library for cell in cells], 6, 2),
-        ("the fastest of anything", [cell.over_any for cell in cells], 2, 0.95),
-    ):
-        mean, worst = statistics.geometric_mean(ratios), min(ratios)
-        table.row(
-            against,
-            f"{mean:.2f}×",
-            verdict(mean, at_least=mean_target),
-            f"{worst:.2f}×",
-            verdict(worst, at_least=worst_target),
-        )
+                table.row(
+                    f"{name} {dtype}",
+                    f"{size:,}",
+                    duration(cell.seconds),
+                    duration(cell.avx2_seconds) if cell.avx2_seconds else "",
+                    cell.library,
+                    f"{cell.over_library:.2f}×",
+                    f"{cell.over_any:.2f}×",
+                    f"{cell.of_limit:.0%}" if cell.of_limit else "",
+                )
+    summarise(cells)
     if options.plot:
         plot(cells, options.plot)
 

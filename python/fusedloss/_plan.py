@@ -3,8 +3,8 @@
 Single calls, `evaluate` and the accumulator all go through a plan.
 """
 
-import functools
 import copy
+import functools
 import math
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
@@ -127,7 +127,9 @@ class Plan:
         handed_out: set[int] = set()
         for name, rows in self._rows.items():
             # Two names for one loss must not share an array.
-            own = (copy.copy(statistics[row]) if row in handed_out else statistics[row] for row in rows)
+            own = (
+                copy.copy(statistics[row]) if row in handed_out else statistics[row] for row in rows
+            )
             values[name] = self.losses[name]._combine(*own)
             handed_out.update(rows)
         return values
