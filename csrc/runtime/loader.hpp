@@ -47,7 +47,8 @@ class Loader {
     return loaded_[which];
   }
 
-  // With 0 for omitted elements. Null if all are 1.
+  // With 0 for omitted elements. Null if all are 1. Always in scratch, which a reducer may read
+  // past.
   const T* weights() {
     if (!data_.is_weighted()) return nullptr;
     if (!weighed_) {
@@ -56,11 +57,11 @@ class Loader {
       block.inputs[weight] = input(weight);
       // The formula ignores these two, so whatever is being read anyway will do.
       block.inputs[target] = block.inputs[prediction] = input(block.omit ? target : weight);
-      if (block.omit) block.results[value] = scratch.kept_weights;
+      block.results[value] = scratch.kept_weights;
       total_weight_ = data_.isa.loss<T>(one.index, 0)(one.loss.get(), block).weight.high;
       weighed_ = true;
     }
-    return data_.omits() ? scratch.kept_weights : input(weight);
+    return scratch.kept_weights;
   }
 
   // NaN if a weight is invalid.

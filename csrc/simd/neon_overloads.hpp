@@ -40,6 +40,11 @@ FL_OVERLOAD(bitwise_and, batch_bool, batch_bool, float, vandq_u32)
 #undef FL_OVERLOAD
 
 template <class A>
+FL_INLINE double reduce_add(const batch<double, A>& a, const neon64&) {
+  return vaddvq_f64(a.data);
+}
+
+template <class A>
 FL_INLINE batch<float, A> sqrt(const batch<float, A>& a, const neon64&) {
   return vsqrtq_f32(a.data);
 }
