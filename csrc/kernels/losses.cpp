@@ -117,11 +117,25 @@ FL_INLINE void put(const Block<T>& block, Result which, size_t i, const V& x) {
   }
 }
 
+// A formula's waiting instructions fill the processor's window, and would hold the next loads back.
+template <class V>
+FL_INLINE void prefetch(const T* step) {
+  constexpr size_t distance = 16 * cache_line;
+  const auto ahead = reinterpret_cast<uintptr_t>(step) + distance;
+#pragma GCC unroll 8
+  for (size_t line = 0; line < V::size * sizeof(T); line += cache_line) {
+    __builtin_prefetch(reinterpret_cast<const void*>(ahead + line));
+  }
+}
+
 // Writes the results from i on, and adds the values and the weights to their running sums.
 template <class Loss, int Order, class V>
 FL_INLINE void step(const Loss& loss, const Block<T>& block, size_t i, Vector& values,
                     Vector& weights) {
   constexpr bool has_scale = Loss::reads == Reads::scale;
+  prefetch<V>(block.inputs[target] + i);
+  prefetch<V>(block.inputs[prediction] + i);
+  if constexpr (has_scale) prefetch<V>(block.inputs[third] + i);
   const Point<V> at = load_point<Loss, V>(block, i);
   const Terms<V> terms = loss(at);
   V weighted = nan_outside_domain(loss, at, terms.value);
