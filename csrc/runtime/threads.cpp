@@ -173,9 +173,9 @@ std::optional<size_t> Tasks::next() {
 
 void run_tasks(size_t count, [[maybe_unused]] double nanoseconds, Work work) {
 #ifdef _OPENMP
-  // Entering and leaving a parallel region takes about a microsecond.
+  // Entering and leaving a parallel region takes one to two microseconds.
   const double worthwhile = std::min(
-      {nanoseconds / (1.5 * microsecond), static_cast<double>(count), double{most_threads}});
+      {nanoseconds / (2.5 * microsecond), static_cast<double>(count), double{most_threads}});
   if (worthwhile >= 2) {
     const Caller caller;
     const double start = now();
