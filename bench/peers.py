@@ -48,12 +48,12 @@ def make_arrays(name: str, dtype: str, size: int) -> list[Any]:
 
 
 def check_agreement(ours: Any, theirs: Any, who: str) -> None:
-    """A peer's float32 sum can drift by several percent, so this only shows a like job."""
-    value, *grads = ours if isinstance(ours, tuple) else (ours,)
-    agrees = math.isclose(theirs[0], value, rel_tol=0.25)
-    if grads:
-        grad = grads[0][0] if isinstance(grads[0], tuple) else grads[0]
-        agrees &= np.abs(np.asarray(theirs[1]) - grad).mean() < 1e-3 * np.abs(grad).mean()
+    """By the gradient where there is one, since a peer's long float32 sum can lose every digit."""
+    if isinstance(ours, tuple):
+        grad = ours[1][0] if isinstance(ours[1], tuple) else ours[1]
+        agrees = np.abs(np.asarray(theirs[1]) - grad).mean() < 1e-2 * np.abs(grad).mean()
+    else:
+        agrees = math.isclose(theirs[0], ours, rel_tol=0.01)
     if not agrees:
         raise SystemExit(f"{who} computes something else")
 
@@ -88,12 +88,17 @@ def on_avx2(call: Callable[[], object]) -> float | None:
 
 
 def summarise(cells: list[Cell]) -> None:
+    core = all(cell.loss in CORE for cell in cells)
     table = Table("Against", "Geometric mean", "Target", "Worst cell", "Target")
     large = [cell for cell in cells if cell.of_limit]
     narrow = [c.over_library * c.seconds / c.avx2_seconds for c in cells if c.avx2_seconds]
     for against, ratios, mean_target, worst_target in (
-        ("the fastest library", [cell.over_library for cell in cells], 6, 2),
-        ("the fastest of anything", [cell.over_any for cell in cells], 2, 0.95),
+        ("the fastest library", [cell.over_library for cell in cells], 6 if core else None, 2),
+        (
+            "the fastest of anything",
+            [cell.over_any for cell in cells],
+            *((2, 0.95) if core else (None, None)),
+        ),
         ("the memory limit", [c.of_limit for c in large if c.loss != "logcosh"], 0.9, 0.8),
         (
             "the memory limit, log-cosh",

@@ -117,14 +117,26 @@ FL_INLINE void put(const Block<T>& block, Result which, size_t i, const V& x) {
   }
 }
 
+// By address, since it may lie past the array.
+FL_INLINE void fetch(uintptr_t address) {
+  __builtin_prefetch(reinterpret_cast<const void*>(address));
+}
+
 // A formula's waiting instructions fill the processor's window, and would hold the next loads back.
+// A tile that is in cache already leaves memory idle, so each later kernel fetches a quarter of the
+// next tile.
 template <class V>
-FL_INLINE void prefetch(const T* step) {
+FL_INLINE void prefetch(const T* input, size_t i, size_t turn) {
   constexpr size_t distance = 16 * cache_line;
-  const auto ahead = reinterpret_cast<uintptr_t>(step) + distance;
+  constexpr size_t step_bytes = V::size * sizeof(T);
+  const auto start = reinterpret_cast<uintptr_t>(input);
+  if (turn == 0) {
 #pragma GCC unroll 8
-  for (size_t line = 0; line < V::size * sizeof(T); line += cache_line) {
-    __builtin_prefetch(reinterpret_cast<const void*>(ahead + line));
+    for (size_t line = 0; line < step_bytes; line += cache_line) {
+      fetch(start + i * sizeof(T) + distance + line);
+    }
+  } else if (turn <= 4) {
+    fetch(start + ((turn + 3) * tile_size + i) * sizeof(T) / 4);
   }
 }
 
@@ -133,9 +145,10 @@ template <class Loss, int Order, class V>
 FL_INLINE void step(const Loss& loss, const Block<T>& block, size_t i, Vector& values,
                     Vector& weights) {
   constexpr bool has_scale = Loss::reads == Reads::scale;
-  prefetch<V>(block.inputs[target] + i);
-  prefetch<V>(block.inputs[prediction] + i);
-  if constexpr (has_scale) prefetch<V>(block.inputs[third] + i);
+  const size_t turn = Order == 0 ? block.turn : 0;
+  prefetch<V>(block.inputs[target], i, turn);
+  prefetch<V>(block.inputs[prediction], i, turn);
+  if constexpr (has_scale) prefetch<V>(block.inputs[third], i, turn);
   const Point<V> at = load_point<Loss, V>(block, i);
   const Terms<V> terms = loss(at);
   V weighted = nan_outside_domain(loss, at, terms.value);

@@ -28,6 +28,7 @@ struct Block {
   size_t size = 0;
   T scale = 1;            // Multiplies the derivatives.
   bool omit = false;      // Elements whose target is NaN weigh 0.
+  unsigned turn = 0;      // How many kernels have read this tile already.
   unsigned streamed = 0;  // A bit for each result that is written past the cache.
 };
 

@@ -26,6 +26,7 @@ class Loader {
     size_ = size;
     std::ranges::fill(loaded_, nullptr);
     weighed_ = false;
+    turns_ = 0;
   }
 
   const T* load(const Operand& operand, T* room) {
@@ -70,7 +71,7 @@ class Loader {
   }
 
   Block<T> block(const Statistic& statistic) {
-    Block<T> block{.size = size_};
+    Block<T> block{.size = size_, .turn = turns_++};
     if (statistic.reducer == Reducer::total) {
       block.inputs[weight] = input(weight);
       block.omit = data_.omits();
@@ -134,6 +135,7 @@ class Loader {
   const Data& data_;
   size_t start_ = 0, size_ = 0;
   const T* loaded_[weight + 1] = {};
+  unsigned turns_ = 0;
   bool weighed_ = false;
   double total_weight_ = 0;
   const Statistic* levels_of_ = nullptr;
