@@ -124,7 +124,7 @@ def plot(cells: list[Cell], path: Path) -> None:
     sizes = sorted({cell.size for cell in cells})
     figure = Figure(figsize=(10, 3.8), layout="constrained")
     panels = figure.subplots(1, 2, sharex=True, sharey=True)
-    titles = ("over the fastest library", "over the fastest of anything, Numba included")
+    titles = ("over the fastest library", "over anything, Numba included")
     for panel, title, field in zip(panels, titles, ("over_library", "over_any"), strict=True):
         for cell in cells:
             single = cell.dtype == "float32"
