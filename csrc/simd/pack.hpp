@@ -20,7 +20,6 @@ struct Pack<T, 1> {
     typename Batch<T>::batch_bool_type lanes;
     FL_INLINE friend Mask operator&(const Mask& a, const Mask& b) { return {a.lanes & b.lanes}; }
     FL_INLINE friend Mask operator|(const Mask& a, const Mask& b) { return {a.lanes | b.lanes}; }
-    FL_INLINE friend bool any(const Mask& m) { return xsimd::any(m.lanes); }
   };
 
   Batch<T> lanes;
@@ -108,7 +107,6 @@ struct Pack {
     FL_INLINE friend Mask operator|(const Mask& a, const Mask& b) {
       return {a.low | b.low, a.high | b.high};
     }
-    FL_INLINE friend bool any(const Mask& m) { return any(m.low | m.high); }
   };
 
   Half low, high;

@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, TypeVar, cast, dataclass_transform
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fusedloss import _core
 from fusedloss._call import Call
@@ -23,10 +22,9 @@ from fusedloss._keywords import (
     reduced_axes,
 )
 from fusedloss._outputs import Outs, overwrites_inputs, unnest
-from fusedloss._plan import Plan, refuse_nan
+from fusedloss._plan import Floats, Plan, refuse_nan
 from fusedloss._statistic import Statistic, compiled
 
-Floats = NDArray[np.float64]
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
 

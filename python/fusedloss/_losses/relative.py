@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from fusedloss._call import PREDICTION, TARGET
-from fusedloss._loss import Floats, Loss
+from fusedloss._loss import Loss
 from fusedloss._losses.parameters import set_positive
 from fusedloss._losses.residual import ABSOLUTE
+from fusedloss._plan import Floats
 from fusedloss._statistic import Statistic, ratio
 
 

@@ -7,8 +7,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fusedloss._call import TARGET
-from fusedloss._loss import Floats, Loss
+from fusedloss._loss import Loss
 from fusedloss._losses.residual import SQUARED
+from fusedloss._plan import Floats
 from fusedloss._statistic import Statistic, ratio
 
 _TARGET_VARIANCE = Statistic("target", reducer="spread")
