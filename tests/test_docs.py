@@ -15,7 +15,7 @@ PAGES = [
 ]
 OPTIONAL = {
     "dask", "distributed", "jax", "lightgbm", "matplotlib", "ml_dtypes", "pandas", "polars",
-    "pyarrow", "sklearn", "torch", "xgboost",
+    "pyarrow", "sklearn", "torch", "xarray", "xgboost",
 }  # fmt: skip
 
 

@@ -6,12 +6,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fusedloss._inputs import Input, Masked, as_float64, as_input, check_labels
+from fusedloss._inputs import (
+    Dimensions,
+    Input,
+    Masked,
+    align_by_name,
+    as_float64,
+    as_input,
+    check_units,
+    columns_of,
+    dimensions_of,
+    leader_of,
+)
+from fusedloss._keywords import Axis, reduced_axes
 
 Shape = tuple[int, ...]
 
 TARGET, PREDICTION, THIRD, WEIGHT = range(4)
 _BAD_WEIGHT, _MISSING, _OUTSIDE_DOMAIN, _NO_LIMIT = range(4)
+_UNLABELLED = {np.ndarray, float, int, type(None)}
 
 
 class Arrays(NamedTuple):
@@ -27,10 +40,11 @@ class Call:
     """The converted and aligned arguments of one call.
 
     `heads` is the length of the prediction's extra last axis, if it has one. `third_name` is what
-    the loss calls its third argument, if it takes one.
+    the loss calls its third argument, if it takes one. `powers` relate the units of the first
+    three to the target's.
     """
 
-    __slots__ = ("_given", "_names", "arrays", "shape")
+    __slots__ = ("_given", "_labelled", "_names", "arrays", "dims", "shape", "unit")
 
     def __init__(
         self,
@@ -41,6 +55,7 @@ class Call:
         *,
         heads: int | None = None,
         third_name: str | None = None,
+        powers: tuple[int, ...] = (1, 1, 1),
     ) -> None:
         self._names = names = ("y_true", "y_pred", third_name or "third", "sample_weight")
         if (third is None) != (third_name is None):
@@ -50,13 +65,20 @@ class Call:
                 else "only a two-parameter loss takes a third array; "
                 "pass weights as sample_weight=..."
             )
+        self._labelled: Mapping[str, Any] = {}
+        self.dims: Dimensions | None = None
+        self.unit: str | None = None
+        if not {type(y_true), type(y_pred), type(third), type(sample_weight)} <= _UNLABELLED:
+            given = dict(zip(names, (y_true, y_pred, third, sample_weight), strict=True))
+            self._labelled, aligned = given, align_by_name(given)
+            if aligned is not given:
+                self.dims = given[str(leader_of(given))].dims
+                y_true, y_pred, third, sample_weight = aligned.values()
+            if (unit := check_units(aligned, powers)) is not None:
+                self.unit = str(unit)
         target, prediction = as_input("y_true", y_true), as_input("y_pred", y_pred)
         scale = None if third is None else _as_third(names[THIRD], third)
         weight = None if sample_weight is None else as_input("sample_weight", sample_weight)
-        if not (target is y_true and prediction is y_pred):
-            check_labels(dict(zip(names, (y_true, y_pred, third, sample_weight), strict=True)))
-        elif scale is not third and weight is not sample_weight:
-            check_labels({names[THIRD]: third, "sample_weight": sample_weight})
         self._given = (target, prediction, scale, weight)
         self.shape: Shape = prediction.shape
 
@@ -69,8 +91,29 @@ class Call:
                 )
             scale = _view(scale, self.shape)
         if weight is not None:
-            weight = _view(weight, _weight_shape(weight.shape, target.shape, target_shape))
+            shape = weight.shape
+            if self.dims and len(shape) == len(self.dims) and self._is_named("sample_weight"):
+                shape += (1,) * (len(self.shape) - len(shape))  # For a plain y_pred's heads.
+            weight = _view(weight, _weight_shape(shape, target.shape, target_shape, self.shape))
         self.arrays = Arrays(_view(target, target_shape), prediction, scale, weight)
+
+    @property
+    def columns(self) -> tuple[Any, ...] | None:
+        """The labels along the second axis: the prediction's, or else the target's."""
+        for name in self._names[PREDICTION], self._names[TARGET]:
+            given = self._labelled.get(name)
+            if self.dims and self._is_named(name) and given.dims[1:2] != self.dims[1:2]:  # type: ignore[union-attr]
+                continue
+            if (columns := columns_of(given)) is not None and self.shape[1:2] == (len(columns),):
+                return tuple(columns)
+        return None
+
+    def reduced_axes(self, axis: Axis) -> int:
+        """A bit for each axis to reduce, or `ALL_AXES`."""
+        return reduced_axes(axis, len(self.shape), self.dims)
+
+    def _is_named(self, name: str) -> bool:
+        return dimensions_of(self._labelled.get(name)) is not None
 
     def error(self, fault: Exception, loss: str, needs: Mapping[int, str]) -> ValueError:
         """The error for a `_core.Fault`. `needs` describes the loss's domain, by argument."""
@@ -99,7 +142,10 @@ class Call:
         given = self._given[argument]
         assert given is not None
         own = tuple(min(i, n - 1) for i, n in zip((*index, 0), given.shape, strict=False))
-        name = self._names[argument] + (f"[{', '.join(map(str, own))}]" if own else "")
+        name, shown = self._names[argument], own
+        if self.dims and (dims := dimensions_of(self._labelled[name])):
+            shown = tuple(dict(zip(self.dims, own, strict=False)).get(each, 0) for each in dims)
+        name += f"[{', '.join(map(str, shown))}]" if shown else ""
         if isinstance(given, Masked):
             if given.mask[own]:
                 return f"{name} is masked or null"
@@ -139,12 +185,16 @@ def _target_shape(target: Shape, prediction: Shape, heads: int | None) -> Shape:
     raise ValueError(f"y_true has shape {target} and y_pred has shape {prediction}: {rule}")
 
 
-def _weight_shape(weight: Shape, target: Shape, aligned_target: Shape) -> Shape:
+def _weight_shape(weight: Shape, target: Shape, aligned_target: Shape, prediction: Shape) -> Shape:
     if _pair_up(weight, target):
         return aligned_target
     if target and _pair_up(weight, target[:1]):
         return target[:1] + (1,) * (len(aligned_target) - 1)
+    if len(weight) == len(prediction) and all(
+        own in (1, length) for own, length in zip(weight, prediction, strict=True)
+    ):
+        return weight
     raise ValueError(
-        f"sample_weight has shape {weight} and y_true has shape {target}: "
-        "it needs one weight a row, or one an element"
+        f"sample_weight has shape {weight} and y_true has shape {target}: it needs one weight a "
+        f"row, or one an element, or y_pred's shape, {prediction}, with 1 for any length"
     )

@@ -7,7 +7,7 @@ from typing import Any
 from fusedloss import _groups
 from fusedloss._call import Call
 from fusedloss._inputs import check_labels
-from fusedloss._keywords import Axis, NanPolicy, reduced_axes
+from fusedloss._keywords import Axis, NanPolicy
 from fusedloss._loss import Loss
 from fusedloss._plan import Plan
 
@@ -36,7 +36,7 @@ def evaluate(
     if groups is None:
         return plan.evaluate(call, axis, nan_policy)
     summary = _groups.summarise(plan, call, groups, axis, nan_policy)
-    reduced = reduced_axes(axis, len(call.shape))
+    reduced = call.reduced_axes(axis)
     columns = sum(not reduced >> i & 1 for i in range(len(call.shape)))
     return _groups.results(plan, summary, columns, nan_policy)
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fusedloss import _core
 from fusedloss._call import Call
 from fusedloss._group_labels import Coded, Labels, factorised, read_groups
-from fusedloss._keywords import NAN_POLICIES, Axis, NanPolicy, choice, reduced_axes
+from fusedloss._keywords import NAN_POLICIES, Axis, NanPolicy, choice
 from fusedloss._plan import Floats, Plan
 
 _SAMPLE_SIZE = 2048
@@ -37,9 +37,9 @@ def summarise(plan: Plan, call: Call, groups: Any, axis: Axis, nan_policy: NanPo
             f"groups has shape {coded.codes.shape} and y_pred has shape {call.shape}: "
             "it needs one label a row"
         )
-    if not reduced_axes(axis, len(call.shape)) & 1:
+    if not call.reduced_axes(axis) & 1:
         raise ValueError(f"groups gather rows, so axis must be None or include 0, not {axis!r}")
-    reduced = reduced_axes(plan.sweep_axis(call, axis), len(call.shape))
+    reduced = call.reduced_axes(plan.sweep_axis(call, axis))
     kept = {i: length for i, length in enumerate(call.shape) if not reduced >> i & 1}
 
     span = None if 0 in call.shape else _likely_span(coded, math.prod(kept.values()))

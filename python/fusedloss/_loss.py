@@ -19,7 +19,6 @@ from fusedloss._keywords import (
     NanPolicy,
     Reduction,
     choice,
-    reduced_axes,
 )
 from fusedloss._outputs import Outs, overwrites_inputs, unnest
 from fusedloss._plan import Floats, Plan, refuse_nan
@@ -46,11 +45,12 @@ class Loss:
     scalar. They share these keywords:
 
     sample_weight
-        One weight a row, or one an element. An element of weight 0 is left out.
+        One weight a row or an element, or `y_pred`'s axes with length 1 on any. An element of
+        weight 0 is left out.
     reduction
         "mean" is Σwℓ/Σw, "sum" is Σwℓ, and "none" is the array wℓ.
     axis
-        The axes of `y_pred` to reduce. By default, all.
+        The axes of `y_pred` to reduce, by number or by xarray's name. By default, all.
     nan_policy
         What a missing value does: "raise", "omit" (for targets) or "propagate".
     out
@@ -73,6 +73,8 @@ class Loss:
 
     def __post_init__(self) -> None:
         self._check_parameters()
+        # scikit-learn's scorers take a loss for a function, and ask for its name.
+        object.__setattr__(self, "__name__", type(self).__name__)
         plain = not self._by_column and not self._heads
         object.__setattr__(self, "_shortcut_kernel", self._compiled() if plain else None)
 
@@ -213,7 +215,7 @@ class Loss:
         name, plan = type(self).__name__, self._plan
         reduction_number = choice("reduction", reduction, REDUCTIONS)
         policy = choice("nan_policy", nan_policy, NAN_POLICIES)
-        axes = reduced_axes(axis, len(call.shape))
+        axes = call.reduced_axes(axis)
         if order and not self._differentiable:
             raise TypeError(f"{name} is a score: it has a value, and no gradient")
         if self._mean_only and reduction != "mean":

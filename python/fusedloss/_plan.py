@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from fusedloss import _core
 from fusedloss._call import Call
-from fusedloss._keywords import ALL_AXES, NAN_POLICIES, Axis, NanPolicy, choice, reduced_axes
+from fusedloss._keywords import ALL_AXES, NAN_POLICIES, Axis, NanPolicy, choice
 from fusedloss._statistic import Statistic, compiled
 
 if TYPE_CHECKING:
@@ -45,6 +45,10 @@ class Plan:
         self._agreed("y_pred", lambda loss: f"{loss._heads} heads" if loss._heads else "one head")
         self._heads = next(iter(self.losses.values()))._heads
         self._third = next((loss._third for loss in self.losses.values() if loss._third), None)
+        forms = [f"{loss._prediction_form}/{loss._third_form}" for loss in self.losses.values()]
+        first, second = (("logarithm" not in form) for form in max(forms, key=len).split("/"))
+        self._powers = (1, int(first), second * (2 if self._third == "variance" else 1))
+        self._tied = any(each.kernel == "pinball_ordered_heads" for each in self.statistics)
 
     @functools.cached_property
     def fields(self) -> dict[Statistic | None, slice]:
@@ -53,7 +57,21 @@ class Plan:
         return dict(zip([None, *self.statistics], map(slice, [0, *ends], ends), strict=True))
 
     def call(self, y_true: Any, y_pred: Any, third: Any, sample_weight: Any) -> Call:
-        return Call(y_true, y_pred, third, sample_weight, heads=self._heads, third_name=self._third)
+        call = Call(
+            y_true,
+            y_pred,
+            third,
+            sample_weight,
+            heads=self._heads,
+            third_name=self._third,
+            powers=self._powers,
+        )
+        if self._tied and call.arrays.weight is not None and call.arrays.weight.shape[-1] != 1:
+            raise ValueError(
+                "crossing_penalty ties each head to the next, so they must share a weight: "
+                "sample_weight needs a last axis of length 1"
+            )
+        return call
 
     def error(self, call: Call, fault: _core.Fault) -> ValueError:
         """Words a fault for the first loss that needs the kernel that found it."""
@@ -63,7 +81,7 @@ class Plan:
 
     def evaluate(self, call: Call, axis: Axis, nan_policy: NanPolicy) -> dict[str, Any]:
         """Each loss's value."""
-        if reduced_axes(axis, len(call.shape)) != ALL_AXES:
+        if call.reduced_axes(axis) != ALL_AXES:
             return self._values(self._sweep(call, axis, nan_policy, finished=True))
         states = self.states(call, self.sweep_axis(call, None), nan_policy)
         return self.results(states, 0, nan_policy)
@@ -81,7 +99,7 @@ class Plan:
     def sweep_axis(self, call: Call, axis: Axis) -> Axis:
         """What to reduce first, since some scores need each column before they pool them."""
         ndim = len(call.shape)
-        return 0 if self.by_column and ndim > 1 and reduced_axes(axis, ndim) == ALL_AXES else axis
+        return 0 if self.by_column and ndim > 1 and call.reduced_axes(axis) == ALL_AXES else axis
 
     def states(self, call: Call, axis: Axis, nan_policy: NanPolicy) -> Floats:
         """The states of the cells that `axis` keeps."""
@@ -115,7 +133,7 @@ class Plan:
         return numbers
 
     def _sweep(self, call: Call, axis: Axis, nan_policy: NanPolicy, *, finished: bool) -> Floats:
-        axes = reduced_axes(axis, len(call.shape))
+        axes = call.reduced_axes(axis)
         policy = choice("nan_policy", nan_policy, NAN_POLICIES)
         try:
             return _core.summarise(self.kernels, call.arrays, axes, policy, finished)

@@ -78,3 +78,18 @@ def test_columns(first, second):
     assert MSE(y_true, np.asarray(swapped)) == 4
     with pytest.raises(ValueError, match="y_pred and sample_weight have the same columns"):
         MSE(first({"c": [1.0], "d": [3.0]}), y_true, sample_weight=swapped)
+
+
+@pytest.mark.parametrize("frame", FRAMES)
+def test_one_name_out_of_place_is_enough(frame):
+    y_true = frame({"a": [1.0], "b": [3.0]})
+    assert MSE(y_true, frame({"a": [1.0], "b_hat": [3.0]})) == 0
+    with pytest.raises(ValueError, match=r"different order, \['a', 'b'\] and \['b', 'a_hat'\]"):
+        MSE(y_true, frame({"b": [3.0], "a_hat": [1.0]}))
+
+
+def test_unnamed_columns_pair_with_numbered_ones():
+    unnamed = pd.DataFrame([[1.0, 3.0]])
+    assert MSE(unnamed.set_axis([1, 2], axis=1), unnamed) == 0
+    with pytest.raises(ValueError, match="different order"):
+        MSE(unnamed, unnamed[[1, 0]])

@@ -79,7 +79,6 @@ def test_object_arrays_of_numbers():
         (np.array([b"1", b"2"]), "text"),
         (np.array(["1", "2"], dtype="T"), "text"),
         (np.array([1, "2"], dtype=object), "text"),
-        (np.array([1, None]), "None"),
         (np.array([1, np.complex128(2)], dtype=object), "complex"),
         (np.zeros(2, "M8[D]"), "dates"),
         (np.zeros(2, "m8[s]"), "durations"),

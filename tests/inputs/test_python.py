@@ -23,6 +23,10 @@ nan = np.nan
         ([True, False], [True, False]),
         ([[1, 2], (3, 4.5)], [[1, 2], [3, 4.5]]),
         ([1.0, nan], [1, nan]),
+        ([1, None], [1, nan]),
+        ([[Decimal(1), 2], [None, 3]], [[1, 2], [nan, 3]]),
+        ([[1, 2], None], [[1, 2], [nan, nan]]),
+        (np.array([1, None]), [1, nan]),
         ([], np.empty(0)),
         ([[], []], np.empty((2, 0))),
         (range(3), [0, 1, 2]),
@@ -77,8 +81,7 @@ def test_ragged_lists(given):
 @pytest.mark.parametrize(
     ("given", "cause"),
     [
-        ([1, None], r"\[1\] is None"),
-        ([[1, 2], [None, 3]], r"\[1\]\[0\] is None"),
+        ([None, "2"], r"\[1\].*text"),
         (["1", "2"], r"\[0\].*text"),
         ([1.0, "2"], r"\[1\].*text"),
         ([Decimal(1), "2"], r"\[1\].*text"),
@@ -104,3 +107,17 @@ def test_none():
         MSE(None, 1.0)
     with pytest.raises(TypeError, match="y_pred is None"):
         MSE([1.0], None)
+
+
+def test_none_among_numbers_is_missing():
+    assert fl.MAE()([1, None, 3], [2, 2, 2], nan_policy="omit") == 1
+    with pytest.raises(ValueError, match=r"y_true\[1\] is masked or null"):
+        MSE([1, None, nan], [2, 2, 2])
+
+
+def test_a_mask_behind_the_array_protocol():
+    class Lazy:
+        def __array__(self, dtype=None, copy=None):
+            return np.ma.array([1, -999], mask=[0, 1])
+
+    reads_as(Lazy(), [1, nan])

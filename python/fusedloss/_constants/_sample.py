@@ -4,13 +4,11 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import NDArray
 
 import fusedloss as fl
 from fusedloss._call import Call
-from fusedloss._inputs import as_input, check_labels
-from fusedloss._keywords import Axis, NanPolicy, reduced_axes
+from fusedloss._keywords import Axis, NanPolicy
 from fusedloss._order import Floats, median
 from fusedloss._plain import constant, plain
 
@@ -62,13 +60,12 @@ def read(
     loss: "fl.Loss", y_true: Any, sample_weight: Any, axis: Axis, nan_policy: NanPolicy
 ) -> tuple[Sample, NDArray[np.bool_]]:
     """The slices that have a best constant, and which they are, in the shape of the result."""
-    check_labels({"y_true": y_true, "sample_weight": sample_weight})
-    given = as_input("y_true", y_true)
-    if isinstance(given, np.ndarray):
-        y_true = given
-    values = plain(given)
-    reduced_axes(axis, values.ndim)
-    axes = normalize_axis_tuple(range(values.ndim) if axis is None else axis, values.ndim)
+    call = Call(y_true, y_true, None, sample_weight)
+    y_true, sample_weight = call.arrays.target, call.arrays.weight
+    values, reduced = plain(y_true), call.reduced_axes(axis)
+    axes = tuple(i for i in range(values.ndim) if reduced >> i & 1)
+    if loss._heads and sample_weight is not None:
+        sample_weight = sample_weight.reshape((*sample_weight.shape, 1))
     shape = tuple(n for i, n in enumerate(values.shape) if i not in axes)
 
     # The loss checks its own domain, the weights and missing values, in its own words.
@@ -88,7 +85,7 @@ def read(
         last = np.moveaxis(np.broadcast_to(array, values.shape), axes, range(-len(axes), 0))
         return last.reshape(math.prod(shape), math.prod(values.shape[i] for i in axes))
 
-    weight = Call(values, values, None, sample_weight).arrays.weight
+    weight = call.arrays.weight
     rows, weights = as_rows(values), None if weight is None else as_rows(plain(weight))
     if nan_policy == "omit" and not (present := ~np.isnan(rows)).all():
         if weights is None and len(rows) == 1:

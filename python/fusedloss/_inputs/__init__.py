@@ -5,6 +5,20 @@ No other library is imported here: whoever holds one of its objects has imported
 
 from fusedloss._inputs._arrays import Input, Masked, as_float64
 from fusedloss._inputs._convert import as_input
-from fusedloss._inputs._labels import check_labels
+from fusedloss._inputs._dimensions import Dimensions, dimensions_of, leader_of
+from fusedloss._inputs._labels import align_by_name, check_labels, columns_of
+from fusedloss._inputs._units import check_units
 
-__all__ = ["Input", "Masked", "as_float64", "as_input", "check_labels"]
+__all__ = [
+    "Dimensions",
+    "Input",
+    "Masked",
+    "align_by_name",
+    "as_float64",
+    "as_input",
+    "check_labels",
+    "check_units",
+    "columns_of",
+    "dimensions_of",
+    "leader_of",
+]

@@ -17,6 +17,7 @@ REAL_TYPES = frozenset(
 )
 
 _LIBRARIES = {"dask", "jax", "jaxlib", "pandas", "polars", "pyarrow", "scipy", "sparse", "torch"}
+_LIBRARIES |= {"astropy", "netCDF4", "pint", "unyt", "xarray"}
 _KINDS = {"c": "complex numbers", "M": "dates", "m": "durations", "V": "records or raw bytes"}
 _KINDS |= dict.fromkeys("SUT", "text")
 

@@ -22,6 +22,7 @@ from fusedloss._inputs._arrays import (
     with_mask,
 )
 from fusedloss._inputs._arrow import from_arrow
+from fusedloss._inputs._dimensions import dimensions_of
 from fusedloss._inputs._pandas import from_pandas
 from fusedloss._inputs._polars import from_polars
 from fusedloss._inputs._tensors import from_jax, from_torch
@@ -37,6 +38,8 @@ def as_input(name: str, given: Any) -> Input:
         return plain
     if isinstance(given, Masked):
         return given
+    if given is None:
+        raise TypeError(f"{name} is None, but real numbers are needed")
     read = _READERS.get(library_of(kind), _from_protocols)(name, given)
     if isinstance(read, Masked):
         if read.values.dtype.kind == "O":  # What lies under the mask needn't be a number.
@@ -47,11 +50,7 @@ def as_input(name: str, given: Any) -> Input:
 
 def _from_protocols(name: str, given: Any) -> Input:
     if isinstance(given, np.ndarray):
-        # Asking for `np.ma` would import it, which is slow.
-        if hasattr(given, "mask") and isinstance(given, np.ma.MaskedArray):
-            values = np.asarray(given.data)
-            return values if given.mask is np.ma.nomask else Masked(values, np.asarray(given.mask))
-        return np.asarray(given)
+        return _from_subclass(given)
     if isinstance(given, list | tuple):
         return _from_sequence(name, given)
     if hasattr(given, "__dask_graph__") and given.__dask_graph__() is not None:
@@ -60,7 +59,23 @@ def _from_protocols(name: str, given: Any) -> Input:
         return np.from_dlpack(given)
     if isinstance(given, Sequence) and not isinstance(given, str | bytes) and not _is_buffer(given):
         return _from_sequence(name, list(given))
-    return np.asarray(given)
+    return _from_subclass(np.asanyarray(given))
+
+
+def _from_subclass(array: Any) -> Input:
+    # Asking for `np.ma` would import it, which is slow.
+    if hasattr(array, "unmasked"):  # astropy's own masked arrays.
+        return Masked(np.asarray(array.unmasked), np.asarray(array.mask))
+    if hasattr(array, "mask") and isinstance(array, np.ma.MaskedArray):
+        values = np.asarray(array.data)
+        return values if array.mask is np.ma.nomask else Masked(values, np.asarray(array.mask))
+    return np.asarray(array)
+
+
+def _from_xarray(name: str, given: Any) -> Input:
+    if dimensions_of(given) is None:
+        raise TypeError(f"{name} is an xarray {type(given).__name__}: select one of its arrays")
+    return as_input(name, given.data)
 
 
 def _is_buffer(given: Any) -> bool:
@@ -93,11 +108,13 @@ _READERS: dict[str | None, Callable[[str, Any], Input]] = {
     "jax": from_jax,
     "jaxlib": from_jax,
     "pandas": lambda name, given: from_pandas(name, given, as_input),
+    "pint": lambda name, given: as_input(name, given.magnitude),
     "polars": lambda name, given: from_polars(name, given, as_input),
     "pyarrow": from_arrow,
     "scipy": _refuse_sparse,
     "sparse": _refuse_sparse,
     "torch": from_torch,
+    "xarray": _from_xarray,
 }
 
 
@@ -116,17 +133,19 @@ def _from_sequence(name: str, items: Sequence[Any]) -> Input:
     if _holds_only_numbers(items):
         try:
             array = np.array(items)
-            return array if array.dtype.kind != "O" else _rounded(array)
+            return array if array.dtype.kind != "O" else _with_nulls(array)
         except (ValueError, OverflowError):
             pass  # Item by item, the fault gets a name.
-    return as_rows(name, [as_input(f"{name}[{i}]", item) for i, item in enumerate(items)])
+    rows = [None if x is None else as_input(f"{name}[{i}]", x) for i, x in enumerate(items)]
+    shape = next((row.shape for row in rows if row is not None), ())
+    return as_rows(name, [all_missing(shape) if row is None else row for row in rows])
 
 
 def _holds_only_numbers(items: Sequence[Any]) -> bool:
     for _ in range(_MOST_AXES):
         kinds = set(map(type, items))
         if not kinds or not kinds <= {list, tuple}:
-            return all(map(_is_number, kinds))
+            return all(map(_is_number, kinds - {type(None)}))
         items = list(itertools.chain.from_iterable(items))
     return False
 
@@ -136,6 +155,13 @@ def _is_number(kind: type) -> bool:
         return np.dtype(kind).num in REAL_TYPES
     decimal = sys.modules.get("decimal")
     return issubclass(kind, numbers.Real) or bool(decimal and issubclass(kind, decimal.Decimal))
+
+
+def _with_nulls(objects: NDArray[np.object_]) -> Input:
+    values = _rounded(objects)  # None becomes NaN.
+    nulls = np.isnan(values)
+    nulls[nulls] = objects[nulls] == None  # noqa: E711
+    return Masked(values, nulls) if nulls.any() else values
 
 
 def _rounded(objects: NDArray[np.object_]) -> NDArray[np.float64]:
@@ -154,10 +180,8 @@ def _from_object(name: str, given: Any) -> Input:
             return _rounded(np.array(given, dtype=object))
         except OverflowError:
             raise ValueError(f"{name} is beyond the range of float64: rescale the data") from None
-    if library_of(kind) == "pandas" and given is sys.modules["pandas"].NA:
+    if given is None or (library_of(kind) == "pandas" and given is sys.modules["pandas"].NA):
         return all_missing(())
-    if given is None:
-        raise TypeError(f"{name} is None, but real numbers are needed: NaN marks a missing value")
     raise TypeError(
         f"{name} is {reprlib.repr(given)}, of type {kind.__name__}, "
         "but a real number, or an array or list of them, is needed"

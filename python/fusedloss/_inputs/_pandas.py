@@ -37,6 +37,8 @@ def from_pandas(name: str, given: Any, read: Reader) -> Input:
         return _from_categorical(name, given, read)
     if isinstance(given, pd.arrays.SparseArray):
         return _from_sparse(given)
+    if hasattr(given.dtype, "units"):  # pint's extension.
+        return read(name, given.numpy_data)
     if given.dtype.kind in "mM":
         raise not_real(name, f"dates or durations ({given.dtype})")
     values = np.asarray(given)

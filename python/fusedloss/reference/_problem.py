@@ -7,7 +7,7 @@ import numpy as np
 
 from fusedloss._call import Call
 from fusedloss._inputs import Input, Masked, as_float64
-from fusedloss._keywords import NAN_POLICIES, REDUCTIONS, Axis, choice, reduced_axes
+from fusedloss._keywords import NAN_POLICIES, REDUCTIONS, Axis, choice
 from fusedloss._loss import Loss
 from fusedloss.reference._special import Array
 
@@ -67,10 +67,10 @@ def read(
     nan_policy: str,
 ) -> Problem:
     """Convert, align and check the arguments."""
-    call = Call(y_true, y_pred, third, sample_weight, heads=loss._heads, third_name=loss._third)
+    call = loss._plan.call(y_true, y_pred, third, sample_weight)
     choice("nan_policy", nan_policy, NAN_POLICIES)
     choice("reduction", reduction, REDUCTIONS[:1] if loss._mean_only else REDUCTIONS)
-    reduced = reduced_axes(axis, len(call.shape))
+    reduced = call.reduced_axes(axis)
 
     y, p, t, w = (
         np.broadcast_to(1.0 if array is None else as_float64(array), call.shape)
