@@ -116,7 +116,11 @@ def test_every_bfloat16(isa):
 )
 def test_protocols(members):
     array = np.float32([1, 2, 3])
-    foreign = type("Foreign", (), {name: getattr(array, name) for name in members})()
+    forwarded = {
+        name: (lambda self, *a, own=own, **k: own(*a, **k)) if callable(own) else own
+        for name, own in ((name, getattr(array, name)) for name in members)
+    }
+    foreign = type("Foreign", (), forwarded)()
     reads_as(foreign, array)
     assert address(foreign) == array.ctypes.data
 

@@ -45,7 +45,8 @@ def test_decimals_are_correctly_rounded():
 
 
 def test_types_that_numpy_lacks():
-    reads_as(pl.Series([2**100, None], dtype=pl.Int128), [2.0**100, nan])
+    if hasattr(pl, "Int128"):
+        reads_as(pl.Series([2**100, None], dtype=pl.Int128), [2.0**100, nan])
     reads_as(pl.Series([Decimal("0.1"), None], dtype=pl.Object), [0.1, nan])
 
 

@@ -14,6 +14,7 @@ from fusedloss import metrics
 
 from .cases import ALL, MULTIOUTPUT, VARIANT_IDS, VARIANTS, WEIGHTED, positive_pair, taking
 
+pytest.importorskip("sklearn", minversion="1.9")  # The release that the metrics follow.
 sklearn_metrics = pytest.importorskip("sklearn.metrics")
 
 every_variant = pytest.mark.parametrize(("name", "keywords"), VARIANTS, ids=VARIANT_IDS)

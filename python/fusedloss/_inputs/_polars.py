@@ -32,7 +32,9 @@ def _from_series(name: str, series: Any, read: Reader, pl: Any) -> Input:
     if kind.is_float():
         # Polars fills nulls much faster than it converts them.
         return np.asarray((series.fill_null(np.nan) if series.null_count() else series).to_numpy())
-    if kind.is_decimal() or str(kind) in ("Int128", "UInt128"):
+    if kind.is_decimal():  # Not every release rounds the direct cast correctly.
+        return read(name, series.cast(pl.String).cast(pl.Float64))
+    if str(kind) in ("Int128", "UInt128"):
         return read(name, series.cast(pl.Float64))
     if kind.is_integer() or kind == pl.Boolean:
         if not series.null_count():
