@@ -60,6 +60,7 @@ function(add_kernels isa)
   endforeach()
 endfunction()
 
+# csrc/runtime/dispatch.cpp checks the processor for every extension that these flags allow.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_kernels(sse2)
   add_kernels(avx2 -mavx2 -mfma -mf16c)

@@ -1,4 +1,4 @@
-# The wheel of the `packages` step, on emulated processors without AVX and without AVX-512.
+# The wheel of the `packages` step, on emulated processors that lack some of the instructions.
 source .ci/common.sh
 
 if [[ $(uname -m) != x86_64 ]]; then
@@ -11,3 +11,15 @@ unset OPENBLAS_CORETYPE # It would force NumPy's BLAS onto the host's instructio
 check_each_isa sse2 qemu-x86_64 -cpu Nehalem bin/python
 # `check=off`: don't list the system features that qemu leaves out.
 check_each_isa "avx2 sse2" qemu-x86_64 -cpu Haswell,check=off bin/python
+
+# A virtual machine may hide one extension and show the rest. `fusedloss check` has no float16.
+for hidden in f16c fma avx2; do
+  qemu-x86_64 -cpu "Haswell,-$hidden,check=off" bin/python - <<'PYTHON'
+import numpy as np
+
+import fusedloss as fl
+
+assert fl.info()["isas"] == ["sse2"], fl.info()
+assert fl.MSE()(np.zeros(1000, np.float16), np.full(1000, 3, np.float16)) == 9
+PYTHON
+done

@@ -11,6 +11,7 @@
 #endif
 #include <numpy/arrayobject.h>
 
+#include "runtime/float_mode.hpp"
 #include "runtime/job.hpp"
 
 namespace fusedloss {
@@ -42,7 +43,9 @@ void define_buffers(py::module_& module);
 constexpr const char* statistic_capsule = "fusedloss.Statistic";
 const Statistic& as_statistic(py::handle capsule);
 
-// Releasing the GIL costs as much as a small call, and can cost a whole switch interval to regain.
+// The scope in which kernels run: in the default floating-point mode and, if they are long, without
+// the GIL. Releasing it costs as much as a small call, and can cost a whole switch interval to
+// regain.
 class ReleaseGilFor {
  public:
   explicit ReleaseGilFor(size_t elements) {
@@ -54,6 +57,7 @@ class ReleaseGilFor {
   ~ReleaseGilFor();
 
  private:
+  DefaultFloatMode mode_;
   PyThreadState* state_ = nullptr;
 };
 

@@ -2,6 +2,7 @@
 #include <pybind11/stl.h>
 
 #include "bindings/calls.hpp"
+#include "bindings/guard.hpp"
 #include "runtime/threads.hpp"
 
 namespace fusedloss {
@@ -52,9 +53,11 @@ void define_settings(py::module_& module) {
 
 PYBIND11_MODULE(_core, module) {
   if (_import_array() < 0) throw pybind11::error_already_set();
-  module.def("statistic", fusedloss::make_statistic);
+  module.def("statistic", fusedloss::make_statistic,
+             pybind11::call_guard<fusedloss::DefaultFloatMode>());
   fusedloss::define_fault(module);
   fusedloss::define_buffers(module);
+  fusedloss::define_guard(module);
   fusedloss::define_calls(module);
   fusedloss::define_labels(module);
   fusedloss::define_shortcut(module);

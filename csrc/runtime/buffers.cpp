@@ -5,15 +5,14 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <chrono>
-#include <cstdlib>
 #include <mutex>
 #include <new>
-#include <span>
-#include <thread>
 #include <utility>
 
 #include "kernels/table.hpp"
+#include "runtime/ticker.hpp"
 
 namespace fusedloss {
 namespace {
@@ -30,6 +29,8 @@ constexpr size_t smallest_offered = size_t{32} << 20U;
 // An offer costs a fifth of the call that filled the buffer. So one that came back into use within
 // this time is probably in a loop, and is offered only once it has been idle as long.
 constexpr auto grace = std::chrono::milliseconds(50);
+// An offered buffer still counts against a limit on address space, so none stays idle for long.
+constexpr auto longest_idle = std::chrono::seconds(1);
 
 void* map(size_t bytes) {
   void* data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -37,6 +38,9 @@ void* map(size_t bytes) {
 }
 
 void unmap(Buffer buffer) { munmap(buffer.data, buffer.capacity); }
+
+class Pool;
+Pool& pool();
 
 class Pool {
  public:
@@ -58,30 +62,43 @@ class Pool {
     const bool large = buffer.capacity >= smallest_offered;
     idle_[count_++] = {buffer, large ? Clock::now() : Clock::time_point(), large};
     bytes_ += buffer.capacity;
-    if (large && !(buffer.in_a_loop && keep_watch())) offer(count_ - 1);
+    watching_ = watching_ || watcher_.start();
+    if (!watching_) return unmap(take(count_ - 1));
+    if (large && !buffer.in_a_loop) offer(count_ - 1);
   }
 
   size_t drop() {
     const std::scoped_lock lock(guard_);
-    const size_t bytes = bytes_;
-    while (count_ > 0) unmap(take(0));
-    return bytes;
+    return empty();
   }
 
-  // A forked child has no watcher, and would have to copy any page that it reused.
-  void before_fork() { guard_.lock(); }
-  void after_fork(bool in_child) {
-    if (in_child) watching_ = false;
-    guard_.unlock();
-    if (in_child) drop();
+  // Changes whenever buffers go back to the system.
+  [[nodiscard]] size_t drops() const { return drops_; }
+
+  // After a fork, either process would have to copy any page that it reused. And Python warns of
+  // a fork while another thread is running.
+  void before_fork() {
+    guard_.lock();
+    empty();
   }
+  void after_fork() { guard_.unlock(); }
 
  private:
   struct Idle {
     Buffer buffer;
     Clock::time_point since;
     bool to_offer;
+    int ticks = 0;  // Its age by the watcher's count, which spares a short call the clock.
   };
+
+  size_t empty() {
+    const size_t bytes = bytes_;
+    while (count_ > 0) unmap(take(0));
+    if (bytes > 0) ++drops_;
+    watcher_.stop();
+    watching_ = false;
+    return bytes;
+  }
 
   Buffer take(size_t position) {
     const Buffer buffer = idle_[position].buffer;
@@ -97,40 +114,46 @@ class Pool {
     if (madvise(buffer.data, buffer.capacity, MADV_FREE) != 0) unmap(take(position));
   }
 
-  // Starts a thread that lives until nothing is left to offer. False if there is no room for one.
-  bool keep_watch() {
-    try {
-      if (!watching_) std::thread([this] { watch(); }).detach();
-      watching_ = true;
-    } catch (const std::exception&) {
-      watching_ = false;
-    }
-    return watching_;
-  }
-
-  void watch() {
-    for (bool more = true; more;) {
-      std::this_thread::sleep_for(grace);
-      const std::scoped_lock lock(guard_);
-      for (size_t i = count_; i-- > 0;) {
-        if (idle_[i].to_offer && Clock::now() - idle_[i].since >= grace) offer(i);
+  // One round of the watcher. False once nothing is left to watch.
+  bool tend() {
+    // Whoever holds the lock may be waiting for the watcher to end.
+    const std::unique_lock lock(guard_, std::try_to_lock);
+    if (!lock) return true;
+    for (size_t i = count_; i-- > 0;) {
+      if (++idle_[i].ticks * grace >= longest_idle) {
+        unmap(take(i));
+        ++drops_;
+      } else if (idle_[i].to_offer && Clock::now() - idle_[i].since >= grace) {
+        offer(i);
       }
-      more = watching_ = std::ranges::any_of(std::span(idle_).first(count_), &Idle::to_offer);
     }
+    return watching_ = count_ > 0;
   }
 
   std::mutex guard_;
   std::array<Idle, most_idle> idle_{};  // Oldest first.
   size_t count_ = 0, bytes_ = 0;
+  std::atomic<size_t> drops_ = 0;
+  Ticker watcher_{grace, [] { return pool().tend(); }};
   bool watching_ = false;
 };
+
+std::new_handler earlier_handler = nullptr;
+
+// `new` calls this when it fails, and tries again if it returns.
+void on_failed_new() {
+  if (make_room()) return;
+  if (earlier_handler == nullptr) throw std::bad_alloc();
+  earlier_handler();
+}
 
 // Never destroyed, since the watcher may outlive everything else.
 Pool& pool() {
   static Pool* const only = [] {
     auto* made = new Pool;
-    pthread_atfork([] { pool().before_fork(); }, [] { pool().after_fork(false); },
-                   [] { pool().after_fork(true); });
+    const auto after_fork = [] { pool().after_fork(); };
+    pthread_atfork([] { pool().before_fork(); }, after_fork, after_fork);
+    earlier_handler = std::set_new_handler(on_failed_new);
     return made;
   }();
   return *only;
@@ -143,21 +166,21 @@ class Spares {
     for (Buffer& spare : idle_) {
       if (spare.capacity == capacity) return std::exchange(spare, {});
     }
-    void* data = std::aligned_alloc(cache_line, capacity);
-    if (data == nullptr) throw std::bad_alloc();
-    return {data, capacity};
+    return {::operator new(capacity, alignment), capacity};
   }
 
   void release(Buffer buffer) {
     auto* place = std::ranges::find(idle_, nullptr, &Buffer::data);
     if (place == idle_.end()) {
       place = &idle_[evictions_++ % most_idle];
-      std::free(place->data);
+      ::operator delete(place->data, alignment);
     }
     *place = buffer;
   }
 
  private:
+  static constexpr std::align_val_t alignment{cache_line};
+
   std::array<Buffer, most_idle> idle_;
   size_t evictions_ = 0;
 };
@@ -175,7 +198,7 @@ Buffer acquire_buffer(size_t bytes) {
   const size_t capacity = round_up(bytes, grain);
   if (const Buffer idle = pool().acquire(capacity); idle.data != nullptr) return idle;
   void* data = map(capacity);
-  if (data == nullptr && drop_idle_buffers() != 0) data = map(capacity);
+  if (data == nullptr && make_room()) data = map(capacity);
   if (data == nullptr) throw std::bad_alloc();
 #ifdef MADV_HUGEPAGE
   if (grain == huge_page) madvise(data, capacity, MADV_HUGEPAGE);
@@ -188,5 +211,13 @@ void release_buffer(Buffer buffer) {
 }
 
 size_t drop_idle_buffers() { return pool().drop(); }
+
+bool make_room() {
+  pool().drop();
+  // Another thread may have emptied the pool since this one's allocation failed.
+  thread_local size_t seen = 0;
+  const size_t drops = pool().drops();
+  return std::exchange(seen, drops) != drops;
+}
 
 }  // namespace fusedloss

@@ -1,6 +1,6 @@
 // Memory for results. A fresh mapping costs a page fault for every page, which takes as long as the
-// kernel itself, and malloc takes a fifth of a small call. So a few released buffers are kept.
-// The caller holds the GIL.
+// kernel itself, and malloc takes a fifth of a small call. So a few released buffers are kept,
+// the large ones for a second at most.
 #pragma once
 
 #include <cstddef>
@@ -16,10 +16,13 @@ struct Buffer {
   bool in_a_loop = false;
 };
 
-// Aligned to a cache line. Throws std::bad_alloc.
+// Aligned to a cache line. Throws std::bad_alloc. The caller of these two holds the GIL.
 Buffer acquire_buffer(size_t bytes);
 void release_buffer(Buffer buffer);
 // Unmaps the idle large buffers, and returns their size.
 size_t drop_idle_buffers();
+// The same, after an allocation has failed. Returns whether to try it again. `new` does this
+// itself.
+bool make_room();
 
 }  // namespace fusedloss

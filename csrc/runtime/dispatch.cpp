@@ -8,25 +8,43 @@
 #include <string>
 #include <vector>
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
 namespace fusedloss {
 namespace {
 
 #define FL_TABLES(isa) \
   Isa { #isa, isa::losses_float, isa::losses_double, &isa::common }
 
+#ifdef __x86_64__
+
+// Each of these names all that its flags in CMakeLists.txt let the compiler use, the implied
+// extensions too: a virtual machine may hide any one of them.
+bool runs_avx2() {
+  // Older compilers have no name for F16C.
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+  __get_cpuid(1, &eax, &ebx, &ecx, &edx);
+  constexpr unsigned needed =
+      bit_SSE3 | bit_SSSE3 | bit_SSE4_1 | bit_SSE4_2 | bit_POPCNT | bit_AVX | bit_FMA | bit_F16C;
+  return (ecx & needed) == needed && __builtin_cpu_supports("avx2");
+}
+
+bool runs_avx512() {
+  return runs_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512cd") &&
+         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw") &&
+         __builtin_cpu_supports("avx512vl");
+}
+
+#endif
+
 std::vector<Isa> detect() {
 #ifdef __x86_64__
   __builtin_cpu_init();
   std::vector<Isa> found;
-  // Every processor with AVX2 also has F16C.
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512cd") &&
-        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw") &&
-        __builtin_cpu_supports("avx512vl")) {
-      found.push_back(FL_TABLES(avx512));
-    }
-    found.push_back(FL_TABLES(avx2));
-  }
+  if (runs_avx512()) found.push_back(FL_TABLES(avx512));
+  if (runs_avx2()) found.push_back(FL_TABLES(avx2));
   found.push_back(FL_TABLES(sse2));
   return found;
 #else

@@ -10,6 +10,8 @@
 #include <utility>
 #include <vector>
 
+#include "runtime/float_mode.hpp"
+
 #ifdef _OPENMP
 #include <omp.h>
 #endif
@@ -95,10 +97,19 @@ struct Caller {
   ~Caller() { --callers; }
 };
 
+// The largest team that this thread has been able to start.
+thread_local int proven = 1;
+
+// libgomp keeps a team for each thread that has led one, and shares it with every library in the
+// process. A forked child would wait for ever for the members of the forking thread's team, and
+// knows nothing of the other teams. The parent's next parallel region starts a new one.
+void dismiss_team() {
+  if (std::exchange(proven, 1) > 1) omp_pause_resource_all(omp_pause_soft);
+}
+
 // libgomp ends the process if it can't start a thread, so the first attempt is ours. The C library
 // keeps the stacks for the team.
 bool can_start(int threads) {
-  thread_local int proven = 1;
   if (threads <= proven) return true;
   std::vector<std::thread> trials;
   try {
@@ -125,6 +136,7 @@ void run_team(int threads, size_t count, double nanoseconds, double start, Work 
   double serial_time = 0;
 #pragma omp parallel num_threads(threads) firstprivate(shares, count, work)
   {
+    const DefaultFloatMode mode;  // Another library may have left a member in any mode.
     const auto member = static_cast<size_t>(omp_get_thread_num());
     const double begun = member == 0 ? now() : 0;
     // A team may be smaller than asked for, and then the shares don't fit it.
@@ -207,7 +219,9 @@ int set_local_thread_limit(int threads) { return std::exchange(local_limit, thre
 void describe_process(int cpu_quota, bool forked) {
   if (cpu_quota > 0) quota = cpu_quota;
   in_forked_child = forked;
-  pthread_atfork(nullptr, nullptr, [] { in_forked_child = true; });
+#ifdef _OPENMP
+  pthread_atfork(dismiss_team, nullptr, [] { in_forked_child = true; });
+#endif
 }
 
 bool has_openmp() {

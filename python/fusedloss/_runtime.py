@@ -1,20 +1,20 @@
-"""The instruction set and the threads: what is in use, and how to change it."""
+"""The instruction set, the threads, and the other conditions that a call runs under."""
 
 import contextlib
-import math
+import functools
 import operator
 import os
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from fusedloss import _core
+from fusedloss._system import cpu_quota, was_forked
 
-_CGROUPS = Path("/sys/fs/cgroup")
-_PROCESS = Path("/proc/self")
-_FORKED_WITHOUT_EXEC = 0x40
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def info() -> dict[str, Any]:
@@ -53,41 +53,43 @@ def single_threaded() -> Iterator[None]:
         _core.set_local_thread_limit(previous)
 
 
-def cpu_quota(cgroups: Path = _CGROUPS, process: Path = _PROCESS) -> int | None:
-    """The cores that the tightest control group around this process allows, rounded up."""
-    quotas = []
-    for line in _read(process / "cgroup").splitlines():
-        _, controllers, group = line.split(":", 2)
-        if controllers and "cpu" not in controllers.split(","):
-            continue
-        own = Path(group.lstrip("/"))
-        for folder in (cgroups / controllers / each for each in (own, *own.parents)):
-            files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
-            match " ".join(_read(folder / name) for name in files).split():
-                case [allowed, period] if allowed.isdigit():
-                    quotas.append(math.ceil(int(allowed) / int(period)))
-    return min(quotas, default=None)
+def guarded(function: _Function) -> _Function:
+    """For a public function that computes with NumPy, or with Python's floats.
+
+    It runs in the default floating-point mode, and NumPy gets our idle buffers if it runs short.
+    """
+
+    @functools.wraps(function)
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        return _core.call_guarded(function, *arguments, **keywords)
+
+    return cast("_Function", call)
 
 
-def _was_forked() -> bool:
-    # The flags are field 9. Field 2 is the command, in parentheses, and may hold anything.
-    fields = _read(_PROCESS / "stat").rpartition(")")[2].split()
-    return bool(fields) and bool(int(fields[6]) & _FORKED_WITHOUT_EXEC)
-
-
-def _read(path: Path) -> str:
-    try:
-        return os.fsdecode(path.read_bytes())
-    except OSError:
-        return ""
-
-
-def configure() -> None:
-    """Take in the environment, once, at import."""
-    _core.describe_process(cpu_quota() or 0, _was_forked())
+def choose_isa() -> None:
+    """Use the instruction set that the environment names, if it names one."""
     if name := os.environ.get("FUSEDLOSS_ISA"):
         if name not in _core.isas():
             raise ValueError(
                 f"FUSEDLOSS_ISA is {name!r}, but this processor runs {', '.join(_core.isas())}"
             )
         _core.use_isa(name)
+
+
+def configure() -> None:
+    """Take in the environment, once, at import."""
+    _core.describe_process(cpu_quota() or 0, was_forked())
+    try:
+        choose_isa()
+    except ValueError:
+        # The package is imported before the command can catch an error, so the command asks again.
+        if not _is_the_command():
+            raise
+
+
+def _is_the_command() -> bool:
+    if sys.argv[0] != "-m":
+        return Path(sys.argv[0]).name == "fusedloss"
+    # Python is still looking for the module, which may be joined to its option: -Imfusedloss.
+    module = sys.orig_argv[-len(sys.argv)]
+    return (module.partition("m")[2] if module.startswith("-") else module) == "fusedloss"

@@ -11,6 +11,7 @@ import pytest
 
 import fusedloss as fl
 from fusedloss import _core
+from fusedloss._runtime import guarded
 from processes.child import run_python
 
 SIZE = 100_000
@@ -96,15 +97,75 @@ def test_a_failed_call_returns_its_buffer():
     assert _core.drop_idle_buffers() >= 8 * SIZE
 
 
-def test_idle_buffers_give_way_when_memory_is_short():
-    run_python("""
-        import resource
+@pytest.mark.parametrize(
+    "call",
+    [
+        "filled(2, 6_000_000)",
+        # The result fits, and the tables that the groups are summed in do not.
+        "_core.summarise_groups([kernel], (ones, ones, None, None), 0, codes, 0, 300_000, None)",
+        "_core.factorise(np.arange(1_000_000))",
+        "guarded(np.ones)(6_000_000)",
+        "guarded(np.zeros)(6_000_000)",
+        "guarded(lambda: np.ones(9).resize(6_000_000, refcheck=False))()",
+    ],
+)
+def test_idle_buffers_give_way_when_memory_is_short(call):
+    run_python(f"""
+        import fusedloss as fl
+        from fusedloss import _core
+        from fusedloss._runtime import guarded
         from processes.test_buffers import filled
+        from processes.work import leave_room_for
 
-        filled(1, 12_000_000)
-        in_use = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
-        resource.setrlimit(resource.RLIMIT_AS, (in_use + 2**24,) * 2)
-        assert filled(2, 6_000_000)[-1] == 2
+        fl.set_num_threads(1)
+        kernel, ones = fl.MSE()._compiled(), np.ones(2_000_000)
+        codes = np.arange(len(ones)) % 300_000
+        filled(1, 25_000_000)
+        leave_room_for(2**24)
+        {call}
+        assert _core.drop_idle_buffers() < 200_000_000
+    """)
+
+
+def test_numpy_has_its_own_allocator_again_after_a_call():
+    from numpy._core.multiarray import get_handler_name
+
+    before = get_handler_name()
+    assert guarded(lambda: (guarded(int)(), get_handler_name()))() == (0, "fusedloss")
+    with pytest.raises(MemoryError):
+        guarded(np.ones)(2**50)
+    assert get_handler_name() == before
+
+
+def test_idle_buffers_go_back_unasked_and_leave_no_thread():
+    run_python("""
+        import time
+        import fusedloss as fl
+        from processes.test_buffers import filled
+        from processes.work import address_space, leave_room_for, live_threads
+
+        fl.set_num_threads(1)
+        before, threads = address_space(), live_threads()
+        leave_room_for(120_000_000)
+        for _ in range(2):
+            filled(1, 12_000_000), filled(1, 1_000_000)
+            while live_threads() > threads:
+                time.sleep(0.02)
+            assert address_space() < before + 4_000_000
+            np.empty(12_000_000)
+    """)
+
+
+def test_nothing_stays_idle_if_there_is_no_room_to_watch_it():
+    run_python("""
+        from fusedloss import _core
+        from processes.test_buffers import filled
+        from processes.work import leave_room_for
+
+        held = filled(1)
+        leave_room_for(2**18)
+        del held
+        assert _core.drop_idle_buffers() == 0
     """)
 
 

@@ -1,4 +1,4 @@
-"""OpenMP hangs in a forked child if the parent has used it. We must not."""
+"""OpenMP hangs in a forked child if the parent has used it. Nothing may hang for our sake."""
 
 import pytest
 
@@ -25,6 +25,62 @@ def test_fork_after_we_used_threads(expected):
         in_fork(lambda: in_fork(child))
         assert fl.get_num_threads() == 2
         assert large_call() == {expected!r}
+    """)
+
+
+OTHER_LIBRARIES = {
+    "lightgbm": "lightgbm.train({'n_jobs': 2, 'verbose': -1}, lightgbm.Dataset(x, x[:, 0]), 2)",
+    "torch": "torch.set_num_threads(2); torch.ones(4_000_000).exp().sum()",
+}
+
+
+@pytest.mark.parametrize("library", OTHER_LIBRARIES)
+def test_other_libraries_can_use_threads_in_a_child(library, expected):
+    pytest.importorskip(library)
+    run_python(f"""
+        import multiprocessing, time
+        from concurrent.futures import ThreadPoolExecutor
+        import {library}
+        import fusedloss as fl
+        from processes.work import large_call, thread_count
+
+        def work(x):
+            {OTHER_LIBRARIES[library]}
+
+        def call():
+            before = thread_count()
+            while thread_count() == before:  # On busy cores a call may do without a team.
+                assert large_call() == {expected!r}
+
+        def fork():
+            with multiprocessing.get_context("fork").Pool(1) as pool:
+                pool.apply(work, [np.random.default_rng(0).random((2000, 4))])
+
+        fl.set_num_threads(2)
+        with ThreadPoolExecutor(1) as other:
+            here, there = lambda job: job(), lambda job: other.submit(job).result()
+            for caller, forker in (here, here), (there, there), (here, there), (there, here):
+                caller(call)
+                forker(fork)
+                caller(fork)
+    """)
+
+
+def test_a_fork_finds_no_thread_of_ours_and_changes_no_setting():
+    # From Python 3.12, a fork beside any other thread is a warning.
+    run_python("""
+        import fusedloss as fl
+        from threadpoolctl import threadpool_info, threadpool_limits
+        from processes.work import in_fork, large_call, live_threads
+
+        fl.set_num_threads(2)
+        with threadpool_limits(3, "openmp"):
+            before = threadpool_info()
+            large_call()
+            assert live_threads() > 1
+            in_fork(lambda: None)
+            assert live_threads() == 1
+            assert threadpool_info() == before
     """)
 
 

@@ -5,7 +5,7 @@ import os
 import pytest
 
 import fusedloss as fl
-from fusedloss._runtime import cpu_quota
+from fusedloss._system import cpu_quota
 from processes.child import run_python
 
 CORES = min(len(os.sched_getaffinity(0)), cpu_quota() or 128, 128)
@@ -87,40 +87,6 @@ def test_bad_thread_counts(count, set_threads):
     with pytest.raises(ValueError if isinstance(count, int) else TypeError):
         set_threads(count)
     assert fl.get_num_threads() == before
-
-
-V1 = "cpu,cpuacct"
-
-
-@pytest.mark.parametrize(
-    ("groups", "files", "cores"),
-    [
-        ("0::/", {"cpu.max": "200000 100000\n"}, 2),
-        ("0::/", {"cpu.max": "150000 100000\n"}, 2),
-        ("0::/", {"cpu.max": "10000 100000\n"}, 1),
-        ("0::/", {"cpu.max": "max 100000\n"}, None),
-        ("0::/", {}, None),
-        ("", {}, None),
-        ("0::/a/b", {"a/b/cpu.max": "800 100", "a/cpu.max": "300 100", "cpu.max": "max 100"}, 3),
-        ("0::/a/b", {"a/b/cpu.max": "100 100", "a/cpu.max": "300 100"}, 1),
-        ("0::/a:b", {"a:b/cpu.max": "400 100", "other/cpu.max": "100 100"}, 4),
-        # A container sees its own group at the top, under the host's name for it.
-        (
-            f"5:memory:/docker/1\n4:{V1}:/docker/1\n0::/",
-            {f"{V1}/cpu.cfs_quota_us": "250000\n", f"{V1}/cpu.cfs_period_us": "100000\n"},
-            3,
-        ),
-        (f"4:{V1}:/", {f"{V1}/cpu.cfs_quota_us": "-1", f"{V1}/cpu.cfs_period_us": "100"}, None),
-        ("3:cpuset:/", {"cpuset/cpu.cfs_quota_us": "1", "cpuset/cpu.cfs_period_us": "1"}, None),
-    ],
-)
-def test_cpu_quota(tmp_path, groups, files, cores):
-    (tmp_path / "cgroup").write_text(groups)
-    for name, text in files.items():
-        path = tmp_path / "groups" / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text)
-    assert cpu_quota(tmp_path / "groups", tmp_path) == cores
 
 
 @pytest.mark.parametrize("name", ["", *fl.info()["isas"]])

@@ -79,14 +79,12 @@ def test_numpy_error_settings_are_not_tripped():
 
 def test_running_out_of_memory_is_a_memory_error():
     run_python("""
-        import resource
         import pytest
         import fusedloss as fl
-        from processes.work import large_call
+        from processes.work import large_call, leave_room_for
 
         expected = large_call()
-        in_use = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
-        resource.setrlimit(resource.RLIMIT_AS, (in_use + 2**28,) * 2)
+        leave_room_for(2**28)
         for shape in (2**30, 2), (2**58, 2):
             ones = np.broadcast_to(1.0, shape)
             for call in [
@@ -105,13 +103,13 @@ def test_running_out_of_memory_is_a_memory_error():
 @pytest.mark.usefixtures("openmp")
 def test_no_room_for_a_thread_does_not_end_the_process():
     run_python("""
-        import contextlib, resource
+        import contextlib
         import fusedloss as fl
+        from processes.work import leave_room_for
 
         ones = np.ones(4_000_000)
         fl.set_num_threads(2)
-        in_use = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
-        resource.setrlimit(resource.RLIMIT_AS, (in_use + 2**20,) * 2)  # Less than a thread's stack.
+        leave_room_for(2**20)  # Less than a thread's stack.
         with contextlib.suppress(MemoryError):
             assert fl.LogCosh()(ones, ones) == 0
     """)

@@ -1,7 +1,11 @@
 """What the child processes do. Importing this doesn't import fusedloss."""
 
+import contextlib
 import os
+import resource
+import sys
 import traceback
+from pathlib import Path
 
 import numpy as np
 
@@ -16,7 +20,29 @@ def large_call(seed=0):
 
 
 def thread_count():
-    return len(os.listdir("/proc/self/task"))
+    """The live threads, but for the one that watches idle buffers."""
+    if core := sys.modules.get("fusedloss._core"):
+        core.drop_idle_buffers()
+    return live_threads()
+
+
+def live_threads():
+    """A thread that has been joined may still be listed for a moment, marked as exiting."""
+    exiting = 0x4
+    count = 0
+    for task in Path("/proc/self/task").iterdir():
+        with contextlib.suppress(OSError):
+            count += not int((task / "stat").read_text().rpartition(")")[2].split()[6]) & exiting
+    return count
+
+
+def address_space():
+    return int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+
+
+def leave_room_for(size):
+    """From here on, the process can map only `size` more bytes than it has now."""
+    resource.setrlimit(resource.RLIMIT_AS, (address_space() + size, resource.RLIM_INFINITY))
 
 
 def in_fork(check):
