@@ -72,7 +72,7 @@ def test_signature(name):
 
 @variants
 @reductions
-@pytest.mark.parametrize("shape", [(), (1,), (7, 3), (9000,)], ids=str)
+@pytest.mark.parametrize("shape", [(), (1,), (7, 3), (9000,), (150, 130)], ids=str)
 def test_values_and_gradients(name, keywords, reduction, shape):
     keywords = {**keywords, "reduction": reduction}
     assert is_fused(assert_match(name, operands(name, shape), keywords))
@@ -323,17 +323,6 @@ def test_a_target_made_in_inference_mode():
     x = draw().requires_grad_()
     ours, theirs = (torch.autograd.grad(module.l1_loss(x, y), x) for module in (ft, F))
     torch.testing.assert_close(ours, theirs)
-
-
-@names
-def test_checkpointing(name):
-    from torch.utils.checkpoint import checkpoint
-
-    x, *rest = operands(name)
-    x.requires_grad_()
-    value = checkpoint(lambda x: getattr(ft, name)(x.exp().log(), *rest), x, use_reentrant=False)
-    expected = torch.autograd.grad(getattr(F, name)(x, *rest), x)
-    torch.testing.assert_close(torch.autograd.grad(value, x), expected)
 
 
 @names

@@ -36,6 +36,27 @@ def test_a_tensor_that_requires_grad_is_read_as_if_detached(dtype):
     assert leaf.grad is None
 
 
+@pytest.mark.parametrize("dtype", ["int64", "float16", "bfloat16", "float32", "float8_e4m3fn"])
+def test_a_tensor_can_be_resized_after_a_call(dtype):
+    for call in [
+        lambda y: MSE(y, y, sample_weight=y),
+        lambda y: MSE(list(y), y[:]),
+        lambda y: fl.evaluate({"r2": fl.R2()}, y, y),
+        lambda y: fl.MAE().best_constant(y),
+        lambda y: fl.quantiles.uncross(y),
+    ]:
+        tensor = torch.tensor([1, 2, 4]).to(getattr(torch, dtype))
+        call(tensor)
+        assert tensor.resize_(2000)[:3].tolist() == [1, 2, 4]
+
+
+def test_a_tensor_with_no_memory():
+    reads_as(torch._efficientzerotensor(2), np.float32([0, 0]))
+    empty = torch.ones(0)
+    assert MSE(empty, empty, reduction="sum") == 0
+    empty.resize_(20)
+
+
 def test_a_pending_negation_is_applied():
     negated = torch.tensor([1 + 2j, 3 + 4j]).conj().imag
     assert negated.is_neg()

@@ -9,6 +9,28 @@ from numpy.typing import NDArray
 from fusedloss._inputs._arrays import BFLOAT16, not_real
 
 
+class _Exported:
+    """A DLPack capsule, as NumPy takes it. A tensor's own `__dlpack__` is four times as slow."""
+
+    __slots__ = ("capsule",)
+    capsule: Any
+
+    def __dlpack__(self, **_: Any) -> Any:
+        return self.capsule
+
+
+def shared(torch: Any, tensor: Any) -> NDArray[Any]:
+    """The tensor as an array, which must not be kept beyond the call: `resize_` moves the memory.
+
+    `Tensor.numpy` would prevent that, by forbidding `resize_` for ever.
+    """
+    if tensor.is_neg() or not tensor.data_ptr():  # Its memory, if any, doesn't hold its values.
+        return np.asarray(tensor.detach().clone().numpy(force=True))
+    exported = _Exported()
+    exported.capsule = torch.utils.dlpack.to_dlpack(tensor)
+    return np.from_dlpack(exported)
+
+
 def from_torch(name: str, tensor: Any) -> NDArray[Any]:
     """The tensor's own memory, as if detached."""
     torch = sys.modules["torch"]
@@ -26,14 +48,18 @@ def from_torch(name: str, tensor: Any) -> NDArray[Any]:
     dtype = tensor.dtype
     if dtype.is_complex:
         raise not_real(name, f"complex numbers ({dtype})")
+    if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        raise TypeError(
+            f"{name} is a {type(tensor).__name__}, a subclass of Tensor that keeps its values "
+            "in its own way: pass a plain tensor"
+        )
     try:
         if dtype is torch.bfloat16:
-            bits = tensor.detach().resolve_neg().view(torch.int16)
-            return np.asarray(bits.numpy()).view(BFLOAT16)
+            return shared(torch, tensor.detach().resolve_neg().view(torch.int16)).view(BFLOAT16)
         if dtype.is_floating_point and dtype.itemsize == 1:
             tensor = tensor.detach().float()
-        return np.asarray(tensor.numpy(force=True))
-    except (RuntimeError, TypeError) as error:
+        return shared(torch, tensor)
+    except (BufferError, RuntimeError, TypeError) as error:
         raise TypeError(f"{name} is a tensor that PyTorch can't show to NumPy: {error}") from error
 
 

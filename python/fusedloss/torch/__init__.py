@@ -1,5 +1,10 @@
 """The fused kernels under PyTorch's autograd: six drop-in functions, and a module for any loss."""
 
+try:
+    import torch as _  # noqa: F401
+except ImportError as error:
+    raise ImportError('fusedloss.torch needs PyTorch: pip install ".[torch]"') from error
+
 from fusedloss.torch._likelihood import gaussian_nll_loss, poisson_nll_loss
 from fusedloss.torch._module import Loss
 from fusedloss.torch._residual import huber_loss, l1_loss, mse_loss, smooth_l1_loss

@@ -1,32 +1,14 @@
-"""Runs a kernel on the tensors' own memory, and enters its derivatives in PyTorch's graph."""
+"""Enters the kernels' derivatives in PyTorch's graph."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from fusedloss._keywords import NanPolicy
-from fusedloss._loss import Loss
-
-# Input, target, third and weight. Any but the input may be None, or something other than a tensor.
-Operands = Sequence[Any]
-
-
-class Job(NamedTuple):
-    """The result is factor·loss + offset, in `dtype`.
-
-    `twin` takes the operands and gives that result, up to a constant, in PyTorch operations.
-    """
-
-    loss: Loss
-    reduction: Any
-    dtype: torch.dtype
-    twin: Callable[..., Tensor] | None = None
-    factor: float = 1.0
-    offset: Any = None
-    nan_policy: NanPolicy = "propagate"
+from fusedloss.torch import _kernels
+from fusedloss.torch._kernels import Job, Operands
 
 
 def is_transformed() -> bool:
@@ -39,13 +21,6 @@ def is_transformed() -> bool:
     )
 
 
-def view(operand: Any) -> Any:
-    """A CPU tensor as a plain array, which is the losses' quickest path. NumPy has no bfloat16."""
-    if isinstance(operand, Tensor) and operand.dtype is not torch.bfloat16:
-        return operand.numpy(force=True)
-    return operand
-
-
 def needs_grad(operand: Any) -> bool:
     return isinstance(operand, Tensor) and operand.requires_grad and torch.is_grad_enabled()
 
@@ -55,32 +30,12 @@ def run(job: Job, input: Tensor, target: Any, third: Any = None, weight: Any = N
     if needs_grad(input) or needs_grad(target) or needs_grad(third):
         result: Tensor = _Fused.apply(job, input, target, third, weight)  # type: ignore[no-untyped-call]
         return result
-    return _result(job, _call(job.loss, job, (input, target, third, weight)))
+    return _kernels.value(job, (input, target, third, weight))
 
 
-def _call(method: Callable[..., Any], job: Job, operands: Operands) -> Any:
-    input, target, third, weight = operands
-    arrays = (
-        (view(target), view(input)) if third is None else (view(target), view(input), view(third))
-    )
-    return method(
-        *arrays, sample_weight=view(weight), reduction=job.reduction, nan_policy=job.nan_policy
-    )
-
-
-def _result(job: Job, value: Any) -> Tensor:
-    result = value if isinstance(value, float) else torch.from_numpy(value)
-    if job.factor != 1:
-        result *= job.factor
-    if job.offset is not None:
-        result += job.offset
-    return torch.as_tensor(result, dtype=job.dtype, device="cpu")
-
-
-def _tensor(derivative: Any) -> Tensor:
-    if isinstance(derivative, float):
-        return torch.tensor(derivative, dtype=torch.float64, device="cpu")
-    return torch.from_numpy(derivative)
+def _saving_is_hooked() -> bool:
+    """Whether checkpointing, offloading or the like decides what the graph keeps."""
+    return torch._C._autograd._top_saved_tensors_default_hooks(False) is not None
 
 
 def _save(ctx: Any, operands: Operands) -> None:
@@ -118,21 +73,28 @@ def _by_target(by_input: Tensor, job: Job, shape: torch.Size) -> Tensor:
 class _Fused(torch.autograd.Function):
     """The forward pass computes the gradient too, and the first backward pass gives it away.
 
-    Its receiver may change it, so any later backward pass computes it again.
+    Its receiver may change it, so any later backward pass computes it again. So does the first
+    under saved-tensor hooks, as a gradient that waited here would escape them.
     """
 
     @staticmethod
     def forward(ctx: Any, job: Job, *operands: Any) -> Tensor:
-        value, gradient = _call(job.loss.value_and_grad, job, operands)
-        ctx.job, ctx.unclaimed = job, [gradient]
+        if _saving_is_hooked() and job.loss._differentiable:
+            result, ctx.unclaimed = _kernels.value(job, operands), []
+        else:
+            value, gradients = _kernels.value_and_gradients(job, operands)
+            result, ctx.unclaimed = _kernels.result(job, value), [gradients]
+        # An offset may be as large as the input, and has no part in a derivative.
+        ctx.job = job if job.offset is None else job._replace(offset=None)
         ctx.shapes = [getattr(each, "shape", None) for each in operands[1:3]]
         _save(ctx, operands)
-        return _result(job, value)
+        return result
 
     @staticmethod
     def backward(ctx: Any, incoming: Tensor) -> tuple[Tensor | None, ...]:
         job, wanted = ctx.job, ctx.needs_input_grad[1:]
         if torch.is_grad_enabled():  # create_graph=True
+            ctx.unclaimed.clear()
             if job.twin:
                 return None, *_twin_gradients(job, _saved(ctx), wanted, incoming)
             gradients = [each * incoming for each in _Gradient.apply(job, *_saved(ctx))]  # type: ignore[no-untyped-call]
@@ -140,11 +102,8 @@ class _Fused(torch.autograd.Function):
             try:
                 found = ctx.unclaimed.pop()
             except IndexError:
-                found = _call(job.loss.value_and_grad, job, _saved(ctx))[1]
-            parts = found if isinstance(found, tuple) else (found,)
-            gradients = [
-                _scaled(_tensor(each), incoming, job.factor) for each in parts[: 1 + wanted[2]]
-            ]
+                found = _kernels.value_and_gradients(job, _saved(ctx))[1]
+            gradients = [_scaled(each, incoming, job.factor) for each in found[: 1 + wanted[2]]]
         # Autograd itself casts each gradient to its tensor's dtype.
         return (
             None,
@@ -172,10 +131,9 @@ class _Gradient(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, job: Job, *operands: Any) -> tuple[Tensor, ...]:
-        found = _call(job.loss.value_and_grad, job, operands)[1]
         ctx.job = job
         _save(ctx, operands)
-        return tuple(map(_tensor, found if isinstance(found, tuple) else (found,)))
+        return tuple(_kernels.value_and_gradients(job, operands)[1])
 
     @staticmethod
     def backward(ctx: Any, *incoming: Tensor) -> tuple[Tensor | None, ...]:
@@ -186,7 +144,7 @@ class _Gradient(torch.autograd.Function):
                 "and the kernel gives the diagonal"
             )
         input, target, *_ = operands = _saved(ctx)
-        hessian = _tensor(_call(job.loss.value_grad_hess, job, operands)[2])
+        hessian = _kernels.hessian(job, operands)
         by_input = incoming[0] * _Last.apply(hessian, input, target)  # type: ignore[no-untyped-call]
         by_target = _by_target(by_input, job, target.shape) if ctx.needs_input_grad[2] else None
         return None, by_input, by_target, None, None

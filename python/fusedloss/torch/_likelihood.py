@@ -10,7 +10,8 @@ from torch.nn import functional
 
 import fusedloss as fl
 from fusedloss.torch import _operands
-from fusedloss.torch._autograd import Job, needs_grad, run
+from fusedloss.torch._autograd import needs_grad, run
+from fusedloss.torch._kernels import Job, view
 
 
 class _GaussianWithoutConstant(fl.GaussianNLL):
@@ -117,7 +118,7 @@ def _beyond_half_deviance(target: Tensor, reduction: Any, dtype: torch.dtype) ->
     Added to the plain loss, Stirling's y·log y − y would cancel. The deviance holds it already,
     which leaves log(2πy)/2 above 1, and y − y·log y elsewhere: two of our losses at a perfect fit.
     """
-    counts = target.detach().to(_operands.working(dtype)).numpy()
+    counts = view(target.detach().to(_operands.working(dtype)))
     large = counts > 1
     keywords: Any = {"reduction": "sum" if reduction == "mean" else reduction}
     keywords["nan_policy"] = "propagate"

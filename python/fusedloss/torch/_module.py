@@ -7,9 +7,8 @@ from torch import Tensor
 
 import fusedloss
 from fusedloss._keywords import NAN_POLICIES, REDUCTIONS, NanPolicy, Reduction, choice
-from fusedloss.torch._autograd import Job, is_transformed, needs_grad, run
-
-_SINGLE = (torch.float32, torch.float16, torch.bfloat16)
+from fusedloss.torch._autograd import is_transformed, needs_grad, run
+from fusedloss.torch._kernels import Job, result_dtype
 
 
 class Loss(torch.nn.Module):
@@ -71,8 +70,7 @@ class Loss(torch.nn.Module):
             third = third.expand(input.shape)  # Each element has its own incoming gradient.
         if self.reduction == "none" and getattr(self.loss, "crossing_penalty", False):
             _refuse_gradient_of_coupled_heads(input, target)
-        dtype = torch.float32 if input.dtype in _SINGLE else torch.float64
-        job = Job(self.loss, self.reduction, dtype, nan_policy=self.nan_policy)
+        job = Job(self.loss, self.reduction, result_dtype(input), nan_policy=self.nan_policy)
         return run(job, input, target, third, weight)
 
 

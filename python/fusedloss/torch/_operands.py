@@ -13,11 +13,11 @@ from torch import Tensor
 from torch.nn import _reduction
 
 from fusedloss.torch._autograd import is_transformed
+from fusedloss.torch._kernels import PLAIN
 
 HALVES = (torch.float16, torch.bfloat16)
 _INTEGERS = (torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
 _READABLE = frozenset((torch.float32, torch.float64, *HALVES, *_INTEGERS))
-_PLAIN = (Tensor, torch.nn.Parameter)
 _NEGATIVE_WEIGHT = "weight has a negative entry, but weights must be ≥ 0"
 
 
@@ -33,7 +33,7 @@ def kernels_can_read(*operands: Any) -> bool:
         return False
     for each in operands:
         if each is not None and not (
-            type(each) in _PLAIN
+            type(each) in PLAIN
             and each.is_cpu
             and each.dtype in _READABLE
             and each.layout is torch.strided

@@ -13,7 +13,8 @@ from torch.nn import functional
 import fusedloss as fl
 from fusedloss._keywords import REDUCTIONS
 from fusedloss.torch import _operands
-from fusedloss.torch._autograd import Job, needs_grad, run, view
+from fusedloss.torch._autograd import needs_grad, run
+from fusedloss.torch._kernels import Job, view
 
 _MAE = fl.MAE()
 
