@@ -1,15 +1,18 @@
 """The `fusedloss` command."""
 
 import json
+import resource
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import fusedloss as fl
 from core.checks import assert_close, each, each_dtype
-from fusedloss._cli import _output, main
+from fusedloss import _system
+from fusedloss._cli import _losses, _output, main
 from fusedloss.reference import plain
 from table import CASES, flatten
 
@@ -97,6 +100,14 @@ def test_progress_goes_to_standard_error(capsys, monkeypatch):
         (["--losses", "Huber(delta=-1)"], "delta"),
         (["--losses", "Huber(width=1)"], "width"),
         (["--losses", "Huber(1"], "Huber(1"),
+        (["--losses", "Huber(1)(2)"], "write it like"),
+        (["--losses", "Huber(2 * 3)"], "2 * 3 is not a plain number"),
+        (["--losses", "Huber(delta=1, delta=2)"], "twice"),
+        (["--losses", f"Huber({'-' * 5000}1)"], "Huber(--"),
+        (["--losses", f"Pinball([{10**400}])"], "Pinball(["),
+        (["--losses", "Tukey(1e300)"], "Tukey"),
+        *[(["--sizes", size], "not enough memory") for size in ("1e15", "2e18", "1e19", "1e300")],
+        (["--sizes", "inf"], "whole number"),
         (["--sizes", "1.5"], "whole number"),
         (["--sizes", "many"], "many"),
         (["--threads", "0"], "whole number"),
@@ -107,6 +118,33 @@ def test_bad_arguments(arguments, message, capsys):
         main(["bench", *arguments])
     assert stop.value.code == 2
     assert message in capsys.readouterr().err
+
+
+def test_a_size_that_the_system_would_grant_but_cannot_hold(monkeypatch, capsys):
+    before = resource.getrlimit(resource.RLIMIT_DATA)
+    monkeypatch.setattr(_system, "spare_memory", lambda: 100_000_000)
+    with pytest.raises(SystemExit, match="2"):
+        main(["bench", "--losses", "mse", "--sizes", "2e7"])
+    assert "not enough memory" in capsys.readouterr().err
+    assert resource.getrlimit(resource.RLIMIT_DATA) == before
+
+
+@pytest.mark.parametrize("start", [["-m", "fusedloss"], ["-Bmfusedloss"], ["bin/fusedloss"]])
+def test_a_mistyped_instruction_set(start, tmp_path, monkeypatch):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/fusedloss").write_text("from fusedloss._cli import main; exit(main())")
+    monkeypatch.setenv("FUSEDLOSS_ISA", "axv2")
+    monkeypatch.setenv("PYTHONPATH", str(Path(fl.__file__).parents[1]))
+    done = subprocess.run(
+        [sys.executable, *start, "info"], capture_output=True, text=True, cwd=tmp_path, check=False
+    )
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "error: FUSEDLOSS_ISA is 'axv2'" in done.stderr
+
+
+@pytest.mark.parametrize("loss", [fl.Huber(np.inf), *_losses.catalogue()], ids=repr)
+def test_a_loss_can_be_given_as_it_is_printed(loss):
+    assert _losses.parse(repr(loss)) == _losses.parse(_losses.label(loss)) == loss
 
 
 @each_dtype

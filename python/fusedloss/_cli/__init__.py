@@ -11,12 +11,16 @@ from typing import Any
 import fusedloss as fl
 from fusedloss._cli import _losses, _measure
 from fusedloss._cli._measure import Record
+from fusedloss._cli._memory import within_spare_memory
 from fusedloss._cli._output import duration, ratio, with_progress
+from fusedloss._runtime import choose_isa
 from fusedloss._table import aligned
 
 _DTYPES = ["float32", "float64"]
 _CHECK_SIZE = 10_007
 _BENCH_SIZE = 250_000
+# No machine holds more. Far past this, NumPy can't even count the bytes.
+_LARGEST_SIZE = 2**53
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -24,9 +28,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = _parser()
     options = parser.parse_args(argv)
     try:
-        found, text = options.run(options)
+        choose_isa()
+    except ValueError as error:
+        parser.error(str(error))
+    try:
+        if max(getattr(options, "sizes", [0])) > _LARGEST_SIZE:
+            raise MemoryError
+        with within_spare_memory():
+            found, text = options.run(options)
     except MemoryError:
         parser.error("not enough memory for this size")
+    except argparse.ArgumentTypeError as error:
+        parser.error(str(error))
     except KeyboardInterrupt:
         return 130
     try:

@@ -3,6 +3,7 @@
 import argparse
 import ast
 import inspect
+import math
 from typing import Any
 
 import numpy as np
@@ -37,19 +38,39 @@ def catalogue() -> list[fl.Loss]:
 def parse(text: str) -> fl.Loss:
     """A loss from `huber` or `Huber(delta=2)`."""
     name = text.partition("(")[0]
-    kind = _classes().get(name.lower().replace("_", "").replace("-", ""))
+    kind = _classes().get(name.strip().lower().replace("_", "").replace("-", ""))
     if kind is None:
         raise argparse.ArgumentTypeError(
             f"no loss {name!r}; choose from {', '.join(sorted(_classes()))}"
         )
     try:
         call = ast.parse("loss" + (text.removeprefix(name) or "()"), mode="eval").body
-        if not isinstance(call, ast.Call):
+        if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name)):
             raise ValueError("write it like Huber(delta=2)")
-        keywords = {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in call.keywords}
-        return kind(*map(ast.literal_eval, call.args), **keywords)
-    except (SyntaxError, TypeError, ValueError) as error:
-        raise argparse.ArgumentTypeError(f"{text}: {error}") from None
+        keywords = {keyword.arg or "**": _literal(keyword.value) for keyword in call.keywords}
+        if len(keywords) < len(call.keywords):
+            raise ValueError("a parameter is given twice")
+        return kind(*map(_literal, call.args), **keywords)
+    except (
+        ArithmeticError,
+        MemoryError,
+        RecursionError,
+        SyntaxError,
+        TypeError,
+        ValueError,
+    ) as error:
+        reason = str(error) or "it is nested too deeply"
+        raise argparse.ArgumentTypeError(f"{text}: {reason}") from None
+
+
+def _literal(node: ast.expr) -> Any:
+    """Infinity has no literal: `repr` spells it in one of these ways, and `label` in the other."""
+    if ast.unparse(node) in ("float('inf')", "inf"):
+        return math.inf
+    try:
+        return ast.literal_eval(node)
+    except ValueError:
+        raise ValueError(f"{ast.unparse(node)} is not a plain number, string or list") from None
 
 
 def label(loss: fl.Loss) -> str:

@@ -1,7 +1,9 @@
 """Checking one loss, and timing one."""
 
+import argparse
+import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -15,20 +17,31 @@ from fusedloss.reference import plain
 Record = dict[str, Any]
 
 
+@contextlib.contextmanager
+def _if_it_takes_the_sample(loss: fl.Loss) -> Iterator[None]:
+    """Extreme parameters can put the sample out of a loss's range. That is a bad argument."""
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except (ArithmeticError, ValueError) as error:
+        raise argparse.ArgumentTypeError(f"{label(loss)} fails on the sample: {error}") from error
+
+
 def check(loss: fl.Loss, size: int, dtype: str) -> Record:
     """The kernels against the reference: a plain mean, and one with weights and missing targets."""
     y, *rest = sample(loss, size, dtype)
     position = np.arange(len(y))
-    reports = [
-        validate(loss, y, *rest),
-        validate(
-            loss,
-            np.where(position % 11 == 10, np.nan, y),
-            *rest,
-            sample_weight=((position + 1) % 7 / 3).astype(dtype),
-            nan_policy="omit",
-        ),
-    ]
+    with _if_it_takes_the_sample(loss):
+        reports = [
+            validate(loss, y, *rest),
+            validate(
+                loss,
+                np.where(position % 11 == 10, np.nan, y),
+                *rest,
+                sample_weight=((position + 1) % 7 / 3).astype(dtype),
+                nan_policy="omit",
+            ),
+        ]
     worst = max(reports, key=lambda report: report.error)
     return {
         "loss": label(loss),
@@ -46,11 +59,12 @@ def bench(loss: fl.Loss, size: int, dtype: str, budget: float) -> Record:
     # after every call. A process at work is past that, so NumPy is timed past it too.
     np.empty(30 << 20, np.uint8)
     arrays = sample(loss, size, dtype)
-    seconds = _best_seconds(
-        partial(loss.value_and_grad if loss._differentiable else loss, *arrays), budget
-    )
-    formula = plain.mean_and_grad(loss)
-    numpy_seconds = _best_seconds(partial(formula, *arrays), budget) if formula else None
+    with _if_it_takes_the_sample(loss):
+        seconds = _best_seconds(
+            partial(loss.value_and_grad if loss._differentiable else loss, *arrays), budget
+        )
+        formula = plain.mean_and_grad(loss)
+        numpy_seconds = _best_seconds(partial(formula, *arrays), budget) if formula else None
     return {
         "loss": label(loss),
         "dtype": dtype,
