@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "runtime/reduction.hpp"
+#include "runtime/wide_cells.hpp"
 
 namespace fusedloss {
 namespace {
@@ -135,9 +136,38 @@ py::object summarise(const py::sequence& capsules, const py::tuple& arrays, uint
   const Sink sink{data_of<double>(cells), finished ? std::optional(Finish::mean) : std::nullopt};
   {
     const ReleaseGilFor release(bound.layout.size());
-    sweep(job, sink);
+    const Escapes escapes = sweep(job, sink).escapes;
+    if (finished && in_doubt(job, escapes)) throw OutOfRange();
+    const size_t count = bound.layout.cells();
+    if (!finished)
+      secure(statistics, {sink.data, count}, count, escapes, [&] { return WideCells(job); });
   }
   return cells;
+}
+
+py::tuple summarise_widely(const py::sequence& capsules, const py::tuple& arrays,
+                           uint64_t reduced_axes, int nan_policy) {
+  const Statistics statistics = as_statistics(capsules);
+  const Bound bound(statistics, as_arrays(arrays), reduced_axes,
+                    static_cast<NanPolicy>(nan_policy));
+  const py::object mantissas = bound.new_cells(statistics.size());
+  const py::object exponents = bound.new_cells(statistics.size());
+  double* const to[] = {data_of<double>(mantissas), data_of<double>(exponents)};
+  {
+    const ReleaseGilFor release(bound.layout.size());
+    const Job job{bound.data, statistics};
+    sweep(job, {});  // For its Faults.
+    const WideCells wide(job);
+    wide.require_limits(bound.data.nan_policy);
+    const size_t count = bound.layout.cells();
+    for (size_t i = 0; i < statistics.size() * count; ++i) {
+      const Wide result = wide.result(i / count, i % count, Finish::mean);
+      int exponent = 0;
+      to[0][i] = to_double(std::frexp(result.number, &exponent));
+      to[1][i] = std::isfinite(to[0][i]) ? exponent : 0;
+    }
+  }
+  return py::make_tuple(mantissas, exponents);
 }
 
 py::tuple summarise_groups(const py::sequence& capsules, const py::tuple& arrays, int nan_policy,
@@ -160,7 +190,9 @@ py::tuple summarise_groups(const py::sequence& capsules, const py::tuple& arrays
   const py::object seen = new_array({&shape[1], 1}, nullptr, NPY_BOOL);
   {
     const ReleaseGilFor release(bound.layout.size());
-    sweep_groups(job, groups, data_of<double>(states), data_of<bool>(seen));
+    const States cells{data_of<double>(states), count * groups.columns_each};
+    const Escapes escapes = sweep_groups(job, groups, cells.data, data_of<bool>(seen));
+    secure(statistics, cells, cells.stride, escapes, [&] { return WideCells(job, &groups); });
   }
   return py::make_tuple(states, seen);
 }
@@ -184,7 +216,11 @@ py::object fold(const py::sequence& capsules, py::handle array) {
   const auto copies = static_cast<size_t>(shape[1]);
   const size_t cells = given.stride / copies;
   std::vector<double> work(given.data, given.data + given.stride * count_fields(statistics));
-  fold_states(active_isa(), statistics, {work.data(), given.stride}, copies, cells);
+  const States merged{work.data(), given.stride};
+  const EscapeWatch watch;
+  fold_states(active_isa(), statistics, merged, copies, cells);
+  secure(statistics, merged, cells, watch.seen(),
+         [&] { return WideCells(statistics, given, copies, cells); });
   std::vector<ptrdiff_t> folded(shape.begin(), shape.end());
   folded.erase(folded.begin() + 1);
   py::object result = new_array(folded, nullptr, NPY_DOUBLE);
@@ -194,6 +230,7 @@ py::object fold(const py::sequence& capsules, py::handle array) {
   return result;
 }
 
+template <bool Strictly>
 py::object finish(const py::sequence& capsules, py::handle array) {
   const Statistics statistics = as_statistics(capsules);
   const States states = as_states(statistics, array);
@@ -201,8 +238,12 @@ py::object finish(const py::sequence& capsules, py::handle array) {
   std::vector<ptrdiff_t> shape(given.begin(), given.end());
   shape[0] = static_cast<ptrdiff_t>(statistics.size());
   py::object result = new_array(shape, nullptr, NPY_DOUBLE);
+  const EitherEndWatch watch;
   finish_states(active_isa(), statistics, states, {}, Finish::mean,
                 {data_of<double>(result), states.stride}, states.stride);
+  if (Strictly && (watch.left_range() || has_unsound_sum(statistics, states, states.stride))) {
+    throw OutOfRange();
+  }
   return result;
 }
 
@@ -263,11 +304,14 @@ py::object nest(Results& results, int order) {
 }
 
 void define_calls(py::module_& module) {
+  py::register_local_exception<OutOfRange>(module, "OutOfRange", PyExc_ValueError);
   module.def("compute", compute_from_python);
   module.def("summarise", summarise);
+  module.def("summarise_widely", summarise_widely);
   module.def("summarise_groups", summarise_groups);
   module.def("fold", fold);
-  module.def("finish", finish);
+  module.def("finish", finish<false>);
+  module.def("finish_strictly", finish<true>);
   module.def("count_fields",
              [](const py::sequence& capsules) { return count_fields(as_statistics(capsules)); });
 }

@@ -47,7 +47,7 @@ struct Unbounded : Traits {
 
   template <class V>
   FL_INLINE Terms<V> operator()(const Point<V>& at) const {
-    return {select(abs(at.r()) >= 0x1p512, V(1.0), 0.0)};
+    return {select((abs(at.y) == infinity) | (abs(at.p) == infinity), V(1.0), 0.0)};
   }
 };
 

@@ -25,7 +25,9 @@ struct Statistic {
   [[nodiscard]] bool is_separable() const { return differentiable && !root && !divisor; }
 
   Reducer reducer;
-  bool root;  // The result is the root of the mean.
+  // The result is the root of the mean. On states: a root or a ratio will be taken, which can bring
+  // a mean from outside float64's range back into it.
+  bool root;
   // If set, the result is the mean as a percentage of this one's.
   std::shared_ptr<const Statistic> divisor;
   std::vector<double> levels;  // One a head, encoded.

@@ -38,10 +38,8 @@ class GroupTable {
 
   void add(Tile& tile, size_t start, size_t size) {
     const double* columns = groups_.columns ? tile.load(groups_.columns, grad) : nullptr;
-    const Placement where{groups_.first, static_cast<double>(groups_.count),
-                          static_cast<double>(groups_.columns_each)};
     const Placed placed = job_.data.isa.common->place(tile.load(groups_.codes, hess), columns,
-                                                      where, room_->cells, size);
+                                                      groups_.placement(), room_->cells, size);
     if (placed == Placed::outside) throw std::out_of_range("a group code is out of range");
     if (find_runs(size, placed == Placed::together)) {
       add_runs(tile);
@@ -199,13 +197,13 @@ class GroupTable {
 
 }  // namespace
 
-void sweep_groups(const Job& job, const Groups& groups, double* states, bool* seen) {
+Escapes sweep_groups(const Job& job, const Groups& groups, double* states, bool* seen) {
   const size_t size = job.data.layout.size();
   const size_t cells = groups.count * groups.columns_each;
   std::fill_n(seen, groups.count, false);
   if (size == 0 || cells == 0) {
     std::fill_n(states, job.fields() * cells, 0.0);
-    return;
+    return {};
   }
   const size_t tasks = table_count(size, cells);
   const size_t tiles = (size + tile_size - 1) / tile_size;
@@ -215,24 +213,27 @@ void sweep_groups(const Job& job, const Groups& groups, double* states, bool* se
   std::mutex guard;
 
   // Scattering takes about a nanosecond an element.
-  run_tiles(job, tasks, job.nanoseconds() + static_cast<double>(size),
-            [&](Tile& tile, Tasks& mine) {
-              GroupTable table(job, groups);
-              while (const auto task = mine.next()) {
-                for (size_t i = tiles * *task / tasks; i < tiles * (*task + 1) / tasks; ++i) {
-                  const size_t length = std::min(tile_size, size - i * tile_size);
-                  if (tile.move_to(i * tile_size, length)) table.add(tile, i * tile_size, length);
-                }
-                table.move_to({partials.data + *task * cells, partials.stride});
-              }
-              const std::scoped_lock lock(guard);
-              table.mark_reached(seen);
-            });
+  Escapes escapes = run_tiles(
+      job, tasks, job.nanoseconds() + static_cast<double>(size), [&](Tile& tile, Tasks& mine) {
+        GroupTable table(job, groups);
+        while (const auto task = mine.next()) {
+          for (size_t i = tiles * *task / tasks; i < tiles * (*task + 1) / tasks; ++i) {
+            const size_t length = std::min(tile_size, size - i * tile_size);
+            if (tile.move_to(i * tile_size, length)) table.add(tile, i * tile_size, length);
+          }
+          table.move_to({partials.data + *task * cells, partials.stride});
+        }
+        const std::scoped_lock lock(guard);
+        table.mark_reached(seen);
+      });
 
+  const EscapeWatch watch;
   fold_states(job.data.isa, job.statistics, partials, tasks, cells);
+  escapes.merge(watch.seen());
   for (size_t field = 0; tasks > 1 && field < job.fields(); ++field) {
     std::copy_n(partials.data + field * partials.stride, cells, states + field * cells);
   }
+  return escapes;
 }
 
 }  // namespace fusedloss

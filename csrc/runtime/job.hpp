@@ -6,7 +6,7 @@
 
 #include "kernels/summaries.hpp"
 #include "losses/statistic.hpp"
-#include "runtime/dispatch.hpp"
+#include "runtime/escapes.hpp"
 #include "runtime/layout.hpp"
 
 namespace fusedloss {
@@ -17,7 +17,7 @@ enum class NanPolicy : unsigned char { raise, omit, propagate };
 
 // Bad input. Of several, the first in C order is reported.
 struct Fault {
-  enum Kind : unsigned char { bad_weight, missing, outside_domain, no_limit };
+  enum Kind : unsigned char { bad_weight, missing, outside_domain, no_limit, cancelling };
   size_t index;
   Kind kind;
   Input argument;
@@ -50,6 +50,8 @@ struct Outputs {
   // Derivatives are multiplied by `scale`, or by each cell's `slope`; see TileKernels::chain.
   double scale = 1;
   Operand slope, bend;
+  // In their place, where float64 doesn't hold them. Every element then takes the wide type.
+  std::span<const Wide> wide_slopes, wide_bends;
   // In a cell whose root is infinite, the factor on each infinite element's own root.
   Operand unbounded_slope;
   bool fits_float = true;
@@ -73,6 +75,18 @@ template <class T>
 void aim(Block<T>& block, Result result, T* to, bool stream) {
   block.results[result] = to;
   if (stream && reinterpret_cast<uintptr_t>(to) % cache_line == 0) block.streamed |= 1U << result;
+}
+
+inline Point<Wide> point_at(const Block<double>& block, size_t i) {
+  const auto read = [&](Input input) {
+    return block.inputs[input] != nullptr ? block.inputs[input][i] : 1;
+  };
+  return {read(target), read(prediction), read(third), read(next), read(previous)};
+}
+
+// The cell of an element of the walk.
+inline size_t cell_of(const Layout& layout, size_t walked) {
+  return walked / (layout.rows * layout.columns) * layout.columns + walked % layout.columns;
 }
 
 // Once the arrays outgrow the cache, an ordinary store reads a line only to overwrite it. Just past

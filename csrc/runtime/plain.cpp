@@ -16,7 +16,7 @@ struct alignas(cache_line) Part {
 
 template <class T>
 Part add_up(LossKernel<T> kernel, const void* loss, const Block<T>& block) {
-  const RangeWatch<T> watch;
+  const EitherEndWatch watch;
   const auto [values, weights] = kernel(loss, block);
   if (block.streamed != 0) finish_streaming();
   return {{{values.high, values.low}, {weights.high, weights.low}},
@@ -94,6 +94,7 @@ std::optional<Totals> sum_plainly(const Isa& isa, const Statistic& statistic, in
       merged[i].weight.merge(merged[from + i].weight);
     }
   });
+  if (!std::isfinite(merged[0].value.high.number + merged[0].weight.high.number)) return {};
   return merged[0];
 }
 
@@ -103,7 +104,7 @@ template std::optional<Totals> sum_plainly(const Isa&, const Statistic&, int, co
 std::optional<Totals> sum_plainly(const Job& job) {
   const Outputs& outputs = job.outputs != nullptr ? *job.outputs : no_outputs();
   if (job.statistics.size() != 1 || job.data.layout.cells() != 1 || outputs.overwrite_inputs ||
-      outputs.slope) {
+      outputs.slope || !outputs.wide_slopes.empty()) {
     return {};
   }
   const Statistic& statistic = *job.statistics[0];

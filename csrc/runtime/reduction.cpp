@@ -2,6 +2,8 @@
 
 #include <vector>
 
+#include "runtime/wide_cells.hpp"
+
 namespace fusedloss {
 namespace {
 
@@ -15,6 +17,28 @@ size_t bytes_touched(const Data& data, const Outputs& outputs) {
   return arrays * data.layout.size() * data.itemsize();
 }
 
+constexpr double percent = 100;
+
+WideCells sum_widely(const Data& data, const Statistic& statistic) {
+  const Statistic* const all[] = {&statistic, statistic.divisor.get()};
+  return WideCells({data, std::span(all, statistic.divisor ? 2 : 1)});
+}
+
+void write_values(const WideCells& wide, const Data& data, const Statistic& statistic, Finish how,
+                  double* cells) {
+  wide.require_limits(data.nan_policy);
+  for (size_t i = 0; i < data.layout.cells(); ++i) {
+    const Wide below = statistic.divisor ? wide.result(1, i, how) / percent : 1.0;
+    cells[i] = below == 0.0 ? not_a_number : to_double(wide.result(0, i, how) / below);
+  }
+}
+
+// An empty cell, and a root at 0, pass no gradient on.
+template <class V>
+V slope_of(V weight, V divisor) {
+  return weight == 0.0 || divisor == 0.0 ? 0.0 : 1.0 / weight / divisor;
+}
+
 // Each cell's derivative by its sum of weighted values.
 class Slopes {
  public:
@@ -24,8 +48,9 @@ class Slopes {
     const Statistic* const list[] = {statistic.root ? &statistic : statistic.divisor.get()};
     const Job job{data, std::span(list, list[0] != nullptr ? 1 : 0)};
     std::vector<double> states(job.fields() * cells);
+    Escapes escapes;
     try {
-      sweep(job, {states.data(), {}});
+      escapes = sweep(job, {states.data(), {}}).escapes;
     } catch (const Fault&) {
       // The loss's own sweep may find an earlier fault.
       const Statistic* const all[] = {&statistic, statistic.divisor.get()};
@@ -34,23 +59,29 @@ class Slopes {
     }
     std::vector<double>& found = statistic.root ? bend_ : divisors_;
     found.resize(job.statistics.size() * cells);
+    const EscapeWatch watch;
     finish_states(data.isa, job.statistics, {states.data(), cells}, {},
                   statistic.root ? Finish::root_mean : Finish::mean, {found.data(), cells}, cells);
-    // The reciprocal of a subnormal weight overflows, so the kernel takes part of the factor.
-    const auto is_tiny = [](double weight) { return weight > 0 && weight < 0x1p-900; };
-    if (std::ranges::any_of(std::span(states).first(cells), is_tiny)) boost_ = 0x1p128;
+    escapes.merge(watch.seen());
+    bool out_of_range = in_doubt(job.statistics, {states.data(), cells}, cells, escapes);
     bool unbounded = false;
     for (size_t i = 0; i < cells; ++i) {
       const double weight = Sum::load({&states[i], cells}).sum().number;
       const double divisor = found.empty() ? 1 : found[i] * (statistic.root ? 2 : 1 / percent);
-      // An empty cell, and a root at 0, pass no gradient on.
+      slope_[i] = slope_of(weight, divisor);
       const bool flat = weight == 0 || divisor == 0;
-      slope_[i] = flat ? 0 : 1 / (weight * boost_) / divisor;
       if (statistic.root) bend_[i] = flat ? 0 : 1 / bend_[i];
       unbounded = unbounded || (statistic.root && divisor == infinity);
+      if (flat || !std::isfinite(divisor)) continue;
+      out_of_range = out_of_range || !std::isnormal(slope_[i]) || !std::isnormal(divisor) ||
+                     !std::isnormal(weight) || weight > 0x1p1022;
     }
     if (unbounded) find_unbounded_slopes(data);
+    if (out_of_range) find_wide_slopes(data, statistic);
   }
+
+  // Set if float64 could not hold the slopes.
+  std::optional<WideCells> wide;
 
   void divide(double* means) const {
     for (size_t i = 0; i < divisors_.size(); ++i) {
@@ -62,21 +93,33 @@ class Slopes {
     const bool bends = !bend_.empty() && outputs.order == 2;
     outputs.fits_float = outputs.fits_float && std::ranges::all_of(slope_, is_moderate) &&
                          std::ranges::all_of(bend_, is_moderate);
-    if (slope_.size() == 1 && boost_ == 1 && !bends && slope_[0] > 0 && slope_[0] < infinity) {
+    if (!wide && slope_.size() == 1 && !bends && slope_[0] > 0 && slope_[0] < infinity) {
       outputs.scale = slope_[0];
       return;
     }
-    outputs.scale = boost_;
     ptrdiff_t strides[most_axes];
     layout.dense_strides(sizeof(double), layout.reduced_axes, strides);
-    outputs.slope.bind(layout, slope_.data(), strides, Dtype::float64);
     if (!unbounded_slope_.empty()) {
       outputs.unbounded_slope.bind(layout, unbounded_slope_.data(), strides, Dtype::float64);
     }
+    outputs.wide_slopes = wide_slopes_;
+    outputs.wide_bends = wide_bends_;
+    if (wide) return;
+    outputs.slope.bind(layout, slope_.data(), strides, Dtype::float64);
     if (bends) outputs.bend.bind(layout, bend_.data(), strides, Dtype::float64);
   }
 
  private:
+  void find_wide_slopes(const Data& data, const Statistic& statistic) {
+    const WideCells& cells = wide.emplace(sum_widely(data, statistic));
+    for (size_t i = 0; i < slope_.size(); ++i) {
+      Wide divisor = statistic.divisor ? cells.result(1, i, Finish::mean) / percent : 1.0;
+      if (statistic.root) divisor = cells.result(0, i, Finish::root_mean) * 2.0;
+      wide_slopes_.push_back(slope_of(cells.weight(i), divisor));
+      wide_bends_.push_back(statistic.root && wide_slopes_[i] != 0.0 ? 2.0 / divisor : 0.0);
+    }
+  }
+
   // Infinite elements of weight U, growing alike, each have the slope w/√(W·U).
   void find_unbounded_slopes(const Data& data) {
     const size_t cells = slope_.size();
@@ -91,10 +134,32 @@ class Slopes {
     }
   }
 
-  static constexpr double percent = 100;
-  double boost_ = 1;
   std::vector<double> slope_, bend_, divisors_, unbounded_slope_;
+  std::vector<Wide> wide_slopes_, wide_bends_;
 };
+
+// The inputs are gone after this sweep, so a sum that is in doubt can only be refused.
+ScalarDerivatives sweep_once(const Job& job, Finish how, double* cells) {
+  const Statistic& statistic = *job.statistics[0];
+  const size_t count = job.data.layout.cells();
+  std::vector<double> room(job.fields() * count);
+  const States states{room.data(), count};
+  auto [by_scalar, escapes] = sweep(job, {states.data, {}});
+  finish_states(job.data.isa, job.statistics, states, {}, how, {cells, count}, count);
+  // Only a divisor can magnify what an underflow took, and a sum has no use for the weight.
+  if (how == Finish::sum) std::fill_n(states.data, fields_of[0] * count, 1.0);
+  if (how == Finish::sum || (statistic.is_separable() && !job.data.inputs[weight])) {
+    escapes.underflow = false;
+  }
+  if (in_doubt(job.statistics, states, count, {escapes.overflow, escapes.underflow})) {
+    throw OutOfRange(
+        "a sum over the elements leaves the range of float64, and out has overwritten an input: "
+        "give out an array of its own");
+  }
+  if (in_doubt(job.statistics, states, count, escapes))
+    throw Fault{0, Fault::cancelling, prediction};
+  return by_scalar;
+}
 
 }  // namespace
 
@@ -111,8 +176,19 @@ ScalarDerivatives reduce_loss(const Data& data, const Statistic& statistic, bool
   outputs.stream = outgrows_cache(bytes_touched(data, outputs));
   const Statistic* const list[] = {&statistic};
   const Finish averaged = statistic.root ? Finish::root_mean : Finish::mean;
-  const auto by_scalar = sweep({data, list, &outputs}, {cells, mean ? averaged : Finish::sum});
+  const Finish how = mean ? averaged : Finish::sum;
+  const Job job{data, list, &outputs};
+  if (cells == nullptr) return sweep(job, {}).by_scalar;
+  if (slopes && slopes->wide) {
+    const ScalarDerivatives by_scalar = sweep(job, {}).by_scalar;
+    write_values(*slopes->wide, data, statistic, how, cells);
+    return by_scalar;
+  }
+  const auto [by_scalar, escapes] =
+      outputs.overwrite_inputs ? Swept{sweep_once(job, how, cells), {}} : sweep(job, {cells, how});
   if (slopes) slopes->divide(cells);
+  if (in_doubt(job, escapes))
+    write_values(sum_widely(data, statistic), data, statistic, how, cells);
   return by_scalar;
 }
 

@@ -65,13 +65,18 @@ class Sweep {
     units_ = layout_.slabs * bands_ * ranges_;
   }
 
-  ScalarDerivatives run() {
+  Swept run() {
     if (const auto totals = sum_plainly(job_)) {
       double fields[2 * fields_of[0]];
       totals->weight.store({fields, 1});
       totals->value.store(field_of({fields, 1}, fields_of[0]));
       emit({fields, 1}, 0, 1);
-      return {};
+      // Only the division is left to escape, which is quicker to foresee than to watch.
+      const double sum = totals->value.sum().number;
+      const double weight =
+          job_.data.is_weighted() ? totals->weight.sum().number : static_cast<double>(layout_.rows);
+      const bool escaped = sum != 0 && !std::isnormal(sum / weight);
+      return {{}, {escaped, escaped}};
     }
     const size_t tasks = std::min(units_, task_count(layout_.size(), job_.cost()));
     const size_t cells = layout_.cells();
@@ -82,7 +87,7 @@ class Sweep {
                               job_.data.inputs[third] && !job_.outputs->results[grad_third];
     std::vector<Sum> derivatives(scalar_third ? 2 * tasks : 0);
 
-    run_tiles(job_, tasks, job_.nanoseconds(), [&](Tile& tile, Tasks& mine) {
+    Escapes escapes = run_tiles(job_, tasks, job_.nanoseconds(), [&](Tile& tile, Tasks& mine) {
       thread_local std::vector<double> room;
       room.resize(std::max(room.size(), fields_ * width_));
       const States states{room.data(), width_};
@@ -100,12 +105,14 @@ class Sweep {
     });
 
     if (ranges_ > 1) {
+      const EscapeWatch watch;
       fold_states(isa_, job_.statistics, partials_, ranges_, cells);
       emit(partials_, 0, cells);
+      escapes.merge(watch.seen());
     }
     Sum totals[2];
     for (size_t i = 0; i < derivatives.size(); ++i) totals[i % 2].merge(derivatives[i]);
-    return {totals[0].sum().number, totals[1].sum().number};
+    return {{totals[0].sum().number, totals[1].sum().number}, escapes};
   }
 
  private:
@@ -227,7 +234,7 @@ class Sweep {
 
 }  // namespace
 
-ScalarDerivatives sweep(const Job& job, Sink sink) {
+Swept sweep(const Job& job, Sink sink) {
   const Layout& layout = job.data.layout;
   if (layout.size() != 0) return Sweep(job, sink).run();
   if (sink.data == nullptr) return {};

@@ -21,18 +21,27 @@ struct ScalarDerivatives {
   double grad = 0, hess = 0;
 };
 
+struct Swept {
+  ScalarDerivatives by_scalar;
+  Escapes escapes;
+};
+
 // These throw the first Fault.
-ScalarDerivatives sweep(const Job& job, Sink sink);
+Swept sweep(const Job& job, Sink sink);
 
 struct Groups {
   Operand codes;
   Operand columns;  // Each element's place among the kept axes, if there are any.
   double first = 0;
   size_t count = 0, columns_each = 1;
+
+  [[nodiscard]] Placement placement() const {
+    return {first, static_cast<double>(count), static_cast<double>(columns_each)};
+  }
 };
 
 // Writes (fields, groups, columns) states, and marks the groups that have any row.
-void sweep_groups(const Job& job, const Groups& groups, double* states, bool* seen);
+Escapes sweep_groups(const Job& job, const Groups& groups, double* states, bool* seen);
 
 void merge_states(const Isa& isa, std::span<const Statistic* const> statistics, States into,
                   States from, size_t count);
@@ -45,19 +54,23 @@ void finish_states(const Isa& isa, std::span<const Statistic* const> statistics,
 
 // Runs work(tile, tasks) on each thread, and throws the first Fault of any of them.
 template <class Work>
-void run_tiles(const Job& job, size_t task_count, double nanoseconds, const Work& work) {
+Escapes run_tiles(const Job& job, size_t task_count, double nanoseconds, const Work& work) {
   std::optional<Fault> first;
+  Escapes escapes;
   std::mutex guard;
   const auto on_each_thread = [&](Tasks& tasks) {
     Tile tile(job);
     work(tile, tasks);
     if (job.outputs != nullptr && job.outputs->stream) finish_streaming();
-    if (!tile.fault) return;
+    const Escapes own = tile.escapes();
+    if (!tile.fault && !own) return;
     const std::scoped_lock lock(guard);
-    if (!first || *tile.fault < *first) first = tile.fault;
+    escapes.merge(own);
+    if (tile.fault && (!first || *tile.fault < *first)) first = tile.fault;
   };
   run_tasks(task_count, nanoseconds, on_each_thread);
   if (first) throw Fault(*first);
+  return escapes;
 }
 
 }  // namespace fusedloss

@@ -19,7 +19,24 @@ Tile::Tile(const Job& job)
       outputs_(job.outputs != nullptr ? *job.outputs : no_outputs()),
       singles_(job.data, thread_scratch<float>()),
       doubles_(job.data, thread_scratch<double>()),
-      doubtful_(outputs_.overwrite_inputs) {}
+      doubtful_(outputs_.overwrite_inputs || !outputs_.wide_slopes.empty()) {}
+
+bool Tile::forget_flags() {
+  if (!watch_.left_range()) return false;
+  watch_ = {};
+  return true;
+}
+
+bool Tile::record_flags() {
+  const Escapes seen = watch_.seen();
+  escapes_.merge(seen);
+  return seen && forget_flags();
+}
+
+Escapes Tile::escapes() {
+  record_flags();
+  return escapes_;
+}
 
 bool Tile::move_to(size_t start, size_t size) {
   if (trusting_ && doubtful_) return false;
@@ -51,6 +68,7 @@ const double* Tile::load(const Operand& operand, size_t slot) {
 
 Values Tile::evaluate(size_t statistic, bool keep) {
   const Statistic& which = *job_.statistics[statistic];
+  if (!outputs_.wide_slopes.empty()) return repair(statistic);
   const bool single = job_.fits_float(which);
   auto values = single ? attempt(singles_, which, keep) : attempt(doubles_, which, keep);
   if (values) return *values;
@@ -84,25 +102,27 @@ Block<T> Tile::prepare(Loader<T>& loader, const Statistic& statistic, bool keep,
 template <class T>
 std::optional<Values> Tile::attempt(Loader<T>& loader, const Statistic& statistic, bool keep) {
   const Block<T> block = prepare(loader, statistic, keep, false);
-  std::optional<RangeWatch<T>> watch;
-  if (!trusting_) watch.emplace();
+  if (!trusting_) record_flags();
   const Sums sums =
       job_.data.isa.loss<T>(statistic.index, outputs_.order)(statistic.loss.get(), block);
   apply_slopes(loader, block);
-  if (!std::isfinite(sums.value.high + sums.weight.high) || (watch && watch->left_range()))
+  if ((!trusting_ && forget_flags()) || !std::isfinite(sums.value.high + sums.weight.high)) {
     return {};
+  }
   return deliver(loader, statistic, block, sums);
 }
 
+// Returns the slopes and the bends, where there are any.
 template <class T>
-void Tile::apply_slopes(Loader<T>& loader, const Block<T>& block) {
-  if (!outputs_.slope) return;
+std::pair<const T*, const T*> Tile::apply_slopes(Loader<T>& loader, const Block<T>& block) {
+  if (!outputs_.slope) return {};
   const T* slope = loader.load(outputs_.slope, loader.scratch.slope);
   const T* bend = outputs_.bend ? loader.load(outputs_.bend, loader.scratch.bend) : nullptr;
   for (const auto& [first, second] : {std::pair{grad, hess}, {grad_third, hess_third}}) {
     if (block.results[first] == nullptr) continue;
     loader.kernels.chain(block.results[first], block.results[second], slope, bend, size_);
   }
+  return {slope, bend};
 }
 
 template <class T>
@@ -134,16 +154,20 @@ Values Tile::repair(size_t statistic) {
   const double total_weight = weights().sum;
   const Block<double> block = prepare(doubles_, which, true, true);
   const double* kept = which.reducer == Reducer::total ? doubles_.weights() : block.inputs[weight];
-  const RangeWatch<double> watch;
+  record_flags();
   job_.data.isa.loss<double>(which.index, outputs_.order)(which.loss.get(), block);
-  const bool overflowed = watch.left_range();
+  const auto [slopes, bends] = apply_slopes(doubles_, block);
+  const bool every_element = record_flags() || !outputs_.wide_slopes.empty();
   for (size_t i = 0; i < size_; ++i) {
-    if (overflowed || !std::isfinite(block.results[value][i])) {
-      rework(statistic, block, i, kept != nullptr ? kept[i] : 1);
+    if (!every_element && std::isfinite(block.results[value][i])) continue;
+    Chain chain{slopes != nullptr ? slopes[i] : 1, bends != nullptr ? bends[i] : 0};
+    if (!outputs_.wide_slopes.empty()) {
+      const size_t cell = cell_of(job_.data.layout, start_ + i);
+      chain = {outputs_.wide_slopes[cell], outputs_.wide_bends[cell]};
     }
+    rework(statistic, block, i, kept != nullptr ? kept[i] : 1, chain);
   }
   if (fault) return {};
-  apply_slopes(doubles_, block);
   if (outputs_.unbounded_slope) take_root_limits(which, block);
   const double sum = doubles_.kernels.sum(block.results[value], size_);
   return deliver(doubles_, which, block, {{sum}, {total_weight}});
@@ -155,24 +179,24 @@ void Tile::take_root_limits(const Statistic& statistic, const Block<double>& blo
   const double* slopes = doubles_.load(outputs_.unbounded_slope, doubles_.scratch.slope);
   const Wide huge = Wide(0x1p1000) * 0x1p1000;
   for (size_t i = 0; i < size_; ++i) {
-    if (!std::isinf(block.results[value][i]) || !std::isfinite(slopes[i])) continue;
-    const Point<Wide> at{clamp(Wide(block.inputs[target][i]), huge),
-                         clamp(Wide(block.inputs[prediction][i]), huge)};
+    const Point<Wide> given = point_at(block, i);
+    if (!is_infinite(given.r()) || !std::isinf(block.results[value][i]) ||
+        !std::isfinite(slopes[i])) {
+      continue;
+    }
+    const Point<Wide> at{clamp(given.y, huge), clamp(given.p, huge)};
     const Terms<Wide> terms = statistic.examine(statistic.loss.get(), at).terms;
     const Wide w = doubles_.weights() != nullptr ? doubles_.weights()[i] : 1;
     const Wide factor = w * slopes[i] / (sqrt(terms.value) * 2.0);
-    block.results[grad][i] = static_cast<double>((terms.grad * factor).number);
+    block.results[grad][i] = to_double(terms.grad * factor);
     if (block.results[hess] == nullptr) continue;
     const Wide bent = terms.hess - terms.grad * terms.grad / (terms.value * 2.0);
-    block.results[hess][i] = static_cast<double>((bent * factor).number);
+    block.results[hess][i] = to_double(bent * factor);
   }
 }
 
-void Tile::rework(size_t statistic, const Block<double>& block, size_t i, double w) {
+void Tile::rework(size_t statistic, const Block<double>& block, size_t i, double w, Chain chain) {
   const Statistic& which = *job_.statistics[statistic];
-  const auto read = [&](Input input) {
-    return block.inputs[input] != nullptr ? block.inputs[input][i] : 1;
-  };
   const auto write = [&](const auto& number_for) {
     for (const Result result : all_results) {
       if (block.results[result] != nullptr) block.results[result][i] = number_for(result);
@@ -181,22 +205,30 @@ void Tile::rework(size_t statistic, const Block<double>& block, size_t i, double
   if (!(w > 0)) return write([](Result) { return 0.0; });
   bool missing = false;
   for (const Input input : {target, prediction, third}) {
-    if (!std::isnan(read(input))) continue;
+    if (block.inputs[input] == nullptr || !std::isnan(block.inputs[input][i])) continue;
     if (job_.data.nan_policy != NanPolicy::propagate)
       return report(i, Fault::missing, input, statistic);
     missing = true;
   }
   const auto propagate = [&] { write([](Result) { return not_a_number; }); };
   if (missing && !which.restricts_inputs) return propagate();
-  const auto [terms, outside_domain] = which.examine(
-      which.loss.get(), {read(target), read(prediction), read(third), read(next), read(previous)});
+  const auto [terms, outside_domain] = which.examine(which.loss.get(), point_at(block, i));
   if (outside_domain) return report(i, Fault::outside_domain, *outside_domain, statistic);
   if (missing) return propagate();
   if (std::isnan(terms.value.number)) return report(i, Fault::no_limit, prediction, statistic);
-  const Wide exact[] = {terms.value, terms.grad, terms.grad_third, terms.hess, terms.hess_third};
-  write([&](Result result) {
-    return static_cast<double>((exact[result] * w * (result == value ? 1 : outputs_.scale)).number);
-  });
+  Wide exact[] = {terms.value * w, terms.grad, terms.grad_third, terms.hess, terms.hess_third};
+  for (const Result result : {grad, grad_third, hess, hess_third}) {
+    const Wide weighted = exact[result] * w * outputs_.scale;
+    exact[result] = weighted == 0.0 ? weighted : weighted * chain.slope;
+  }
+  if (exact[grad] != 0.0 && chain.bend != 0.0) {
+    exact[hess] = exact[hess] - exact[grad] * chain.bend * exact[grad];
+  }
+  write([&](Result result) { return to_double(exact[result]); });
+  const double rounded = block.results[value][i];
+  const bool lost = exact[value] != rounded && !std::isnormal(rounded);
+  escapes_.merge({lost && std::isinf(rounded), lost && !std::isinf(rounded),
+                  rounded == -infinity && job_.data.nan_policy != NanPolicy::propagate});
 }
 
 void Tile::report(size_t i, Fault::Kind kind, Input argument, size_t statistic) {

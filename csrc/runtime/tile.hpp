@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <utility>
 
 #include "runtime/loader.hpp"
 
@@ -25,6 +26,11 @@ struct Values {
   }
 };
 
+// The factors of TileKernels::chain for one element.
+struct Chain {
+  Wide slope = 1.0, bend = 0.0;
+};
+
 // One thread's worker.
 class Tile {
  public:
@@ -36,14 +42,9 @@ class Tile {
   void optimistically(const Work& work) {
     if (!doubtful_) {
       trusting_ = true;
-      const auto stays_in_range = [&](auto watch) {
-        work();
-        return !watch.left_range();
-      };
-      const bool in_range = job_.data.fits_float ? stays_in_range(RangeWatch<float>())
-                                                 : stays_in_range(RangeWatch<double>());
+      work();
       trusting_ = false;
-      doubtful_ = doubtful_ || !in_range;
+      doubtful_ = forget_flags() || doubtful_;
     }
     if (doubtful_) work();
   }
@@ -55,22 +56,28 @@ class Tile {
   Values evaluate(size_t statistic, bool keep);
   const double* load(const Operand& operand, size_t slot);
 
+  // All that float64 has met on this thread, in the reducers too.
+  Escapes escapes();
+
   std::optional<Fault> fault;
   // The derivatives by a scalar third argument, so far.
   Sum scalar_derivatives[2];
 
  private:
+  // Both lower the processor's range flags, and return whether any was raised.
+  bool forget_flags();
+  bool record_flags();
   template <class T>
   Block<T> prepare(Loader<T>& loader, const Statistic& statistic, bool keep, bool all_in_scratch);
   template <class T>
   std::optional<Values> attempt(Loader<T>& loader, const Statistic& statistic, bool keep);
   template <class T>
-  void apply_slopes(Loader<T>& loader, const Block<T>& block);
+  std::pair<const T*, const T*> apply_slopes(Loader<T>& loader, const Block<T>& block);
   template <class T>
   Values deliver(Loader<T>& loader, const Statistic& statistic, const Block<T>& block, Sums sums);
   Values repair(size_t statistic);
   void take_root_limits(const Statistic& statistic, const Block<double>& block);
-  void rework(size_t statistic, const Block<double>& block, size_t i, double w);
+  void rework(size_t statistic, const Block<double>& block, size_t i, double w, Chain chain);
   void report(size_t i, Fault::Kind kind, Input argument, size_t statistic = 0);
 
   const Job& job_;
@@ -80,6 +87,8 @@ class Tile {
   size_t start_ = 0, size_ = 0;
   size_t fault_start_ = 0;
   bool trusting_ = false, doubtful_;
+  EscapeWatch watch_;
+  Escapes escapes_;
 };
 
 }  // namespace fusedloss

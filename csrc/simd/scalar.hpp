@@ -97,6 +97,8 @@ struct Scalar {
 // The last resort for an element: its exponent range holds any intermediate of float64 inputs.
 using Wide = Scalar<long double>;
 
+FL_INLINE double to_double(Wide x) { return static_cast<double>(x.number); }
+
 template <class V>
 constexpr bool is_single = std::is_same_v<typename V::Element, float>;
 

@@ -23,7 +23,7 @@ from fusedloss._keywords import Axis, reduced_axes
 Shape = tuple[int, ...]
 
 TARGET, PREDICTION, THIRD, WEIGHT = range(4)
-_BAD_WEIGHT, _MISSING, _OUTSIDE_DOMAIN, _NO_LIMIT = range(4)
+_BAD_WEIGHT, _MISSING, _OUTSIDE_DOMAIN, _NO_LIMIT, _CANCELLING = range(5)
 _UNLABELLED = {np.ndarray, float, int, type(None)}
 
 
@@ -118,6 +118,8 @@ class Call:
     def error(self, fault: Exception, loss: str, needs: Mapping[int, str]) -> ValueError:
         """The error for a `_core.Fault`. `needs` describes the loss's domain, by argument."""
         kind, argument, flat_index, _ = fault.args
+        if kind == _CANCELLING:
+            return cancelling(loss)
         index = tuple(map(int, np.unravel_index(flat_index, self.shape)))
         found = self._describe(argument, index)
         if kind == _BAD_WEIGHT:
@@ -153,6 +155,11 @@ class Call:
         element = given[(*own, ...)]
         value = element[()] if element.dtype.kind in "fiub" else as_float64(element)[()]
         return f"{name} is {'NaN' if np.isnan(value) else str(value)}"
+
+
+def cancelling(loss: str) -> ValueError:
+    """The error for a sum of infinite terms of both signs."""
+    return ValueError(f"{loss} has no limit here: infinite terms cancel each other")
 
 
 def _as_third(name: str, given: Any) -> Input:

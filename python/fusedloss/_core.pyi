@@ -16,6 +16,9 @@ _States: TypeAlias = NDArray[np.float64]
 class Fault(Exception):
     """Bad input. `args` are its kind, its argument, its index in C order, and its kernel."""
 
+class OutOfRange(ValueError):
+    """A sum has left float64's range, and the result depends on it."""
+
 class Shortcut: ...
 
 def statistic(
@@ -49,7 +52,15 @@ def summarise(
     finished: bool,
     /,
 ) -> NDArray[np.float64]:
-    """The states over the kept axes, in any memory order, or what `finish` makes of them."""
+    """The states over the kept axes, in any memory order, or what `finish` makes of them.
+
+    Raises `OutOfRange` for a state that is too large, or a finished number that is in doubt.
+    """
+
+def summarise_widely(
+    kernels: Sequence[_Kernel], arrays: _Arrays, reduced_axes: int, nan_policy: int, /
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """The finished numbers at any size, slowly: their mantissas and their powers of 2."""
 
 def summarise_groups(
     kernels: Sequence[_Kernel],
@@ -75,6 +86,9 @@ def fold(kernels: Sequence[_Kernel], states: _States, /) -> _States:
 
 def finish(kernels: Sequence[_Kernel], states: _States, /) -> NDArray[np.float64]:
     """Each kernel's mean, maximum or variance, from C-contiguous states."""
+
+def finish_strictly(kernels: Sequence[_Kernel], states: _States, /) -> NDArray[np.float64]:
+    """The same, but `OutOfRange` for a sum or a result at an end of the range, or a NaN sum."""
 
 def count_fields(kernels: Sequence[_Kernel], /) -> int: ...
 def call_guarded(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:

@@ -6,16 +6,17 @@ Single calls, `evaluate` and the accumulator all go through a plan.
 import copy
 import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fusedloss import _core
-from fusedloss._call import Call
+from fusedloss._call import Call, cancelling
 from fusedloss._keywords import ALL_AXES, NAN_POLICIES, Axis, NanPolicy, choice
-from fusedloss._statistic import Statistic, compiled
+from fusedloss._scaled import Scaled, average
+from fusedloss._statistic import Statistic, compiled, first_column
 
 if TYPE_CHECKING:
     from fusedloss._loss import Loss
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 Floats = NDArray[np.float64]
 
 _NOTHING = "the input is empty, or every element has weight 0 or is omitted"
+_ONE = Statistic("one")
 
 
 class Plan:
@@ -36,7 +38,9 @@ class Plan:
         self.losses = dict(losses)
         needed = {name: loss._statistics() for name, loss in self.losses.items()}
         self.statistics = list(dict.fromkeys(each for own in needed.values() for each in own))
-        self.kernels = [compiled(statistic) for statistic in self.statistics]
+        curved = (own for name, own in needed.items() if losses[name]._rooted or len(own) > 1)
+        magnified = {each for own in curved for each in own}
+        self.kernels = [compiled(each, each in magnified) for each in self.statistics]
         self._rows = {name: list(map(self.statistics.index, own)) for name, own in needed.items()}
         self.by_column = any(loss._by_column for loss in self.losses.values())
 
@@ -81,10 +85,14 @@ class Plan:
 
     def evaluate(self, call: Call, axis: Axis, nan_policy: NanPolicy) -> dict[str, Any]:
         """Each loss's value."""
-        if call.reduced_axes(axis) != ALL_AXES:
-            return self._values(self._sweep(call, axis, nan_policy, finished=True))
-        states = self.states(call, self.sweep_axis(call, None), nan_policy)
-        return self.results(states, 0, nan_policy)
+        try:
+            if call.reduced_axes(axis) != ALL_AXES:
+                return self._values(self._sweep(call, axis, nan_policy, finished=True), self.losses)
+            states = self.states(call, self.sweep_axis(call, None), nan_policy)
+            return self.results(states, 0, nan_policy)
+        except _core.OutOfRange:
+            pass
+        return {name: self._evaluate_widely(name, call, axis, nan_policy) for name in self.losses}
 
     def refuse_undefined_mean(self, call: Call, nan_policy: NanPolicy) -> None:
         """Raise if a lone loss's divisor is unusable.
@@ -115,22 +123,38 @@ class Plan:
         With no axis kept the values are floats, and a mean of nothing is an error.
         """
         states = np.ascontiguousarray(states)
-        statistics = _core.finish(self.kernels, states)
-        # Plain floats are several times quicker than NumPy's scalars.
-        values = self._values(statistics.tolist() if states.ndim == 1 else statistics)
         if states.ndim > 1 + kept:
-            values = self._pooled(states, kept, values)
+            values = self._pooled(states, kept, nan_policy)
+        else:
+            values = self._finished(states, self.losses, nan_policy)
         if kept:
             return values
         numbers = {name: float(value) for name, value in values.items()}
         for name, number in numbers.items():
             if math.isnan(number):
-                if np.isinf(states[0]).any():
-                    raise ValueError("the sum of sample_weight overflows float64: scale it down")
-                own = statistics[self._rows[name]]
-                empty = self.losses[name]._zero_denominator(*own) if states[0].any() else _NOTHING
-                refuse_nan(type(self.losses[name]).__name__, nan_policy, empty)
+                own = Scaled.quotient(*self._fractions(states)).mantissas[self._rows[name]]
+                _explain_nan(self.losses[name], own, np.asarray(states[0] > 0), nan_policy)
         return numbers
+
+    def _evaluate_widely(self, name: str, call: Call, axis: Axis, nan_policy: NanPolicy) -> Any:
+        """One loss's value, however far its sums stray from float64's range."""
+        loss = self.losses[name]
+        axes = call.reduced_axes(loss._plan.sweep_axis(call, axis))
+        kernels = [*loss._plan.kernels, compiled(_ONE)]
+        try:
+            found = _core.summarise_widely(
+                kernels, call.arrays, axes, NAN_POLICIES.index(nan_policy)
+            )
+        except _core.Fault as fault:
+            raise loss._plan.error(call, fault) from None
+        own = Scaled(found[0][:-1], found[1][:-1])
+        value = _combined(loss, own)
+        if call.reduced_axes(axis) != ALL_AXES:
+            return value
+        number = float(average(np.ravel(value)))
+        if math.isnan(number):
+            _explain_nan(loss, own.mantissas, np.asarray(found[0][-1] > 0), nan_policy)
+        return number
 
     def _sweep(self, call: Call, axis: Axis, nan_policy: NanPolicy, *, finished: bool) -> Floats:
         axes = call.reduced_axes(axis)
@@ -140,10 +164,44 @@ class Plan:
         except _core.Fault as fault:
             raise self.error(call, fault) from None
 
-    def _values(self, statistics: Any) -> dict[str, Any]:
+    def _finished(
+        self, states: Floats, names: Iterable[str], nan_policy: NanPolicy
+    ) -> dict[str, Any]:
+        try:
+            statistics = _core.finish_strictly(self.kernels, states)
+        except _core.OutOfRange:
+            pass
+        else:
+            # Plain floats are several times quicker than NumPy's scalars.
+            return self._values(statistics.tolist() if states.ndim == 1 else statistics, names)
+        sums, weights = self._fractions(states)
+        return {
+            name: _value_of_sums(
+                self.losses[name], sums[self._rows[name]], weights[self._rows[name]], nan_policy
+            )
+            for name in names
+        }
+
+    def _fractions(self, states: Floats) -> tuple[Floats, Floats]:
+        """What `finish` divides, and what it divides by, for each statistic."""
+        weight = _total(states[self.fields[None]])
+        if np.isinf(weight).any():
+            raise _core.OutOfRange("the sum of sample_weight overflows the range of float64")
+        pairs = []
+        for statistic in self.statistics:
+            own = states[self.fields[statistic]]
+            if statistic.reducer == "largest":
+                pairs.append((own[0], np.sign(weight)))
+            else:
+                pairs.append((_total(own[-2:]), weight))
+        sums, weights = map(np.array, zip(*pairs, strict=True))
+        return sums, weights
+
+    def _values(self, statistics: Any, names: Iterable[str]) -> dict[str, Any]:
         values: dict[str, Any] = {}
         handed_out: set[int] = set()
-        for name, rows in self._rows.items():
+        for name in names:
+            rows = self._rows[name]
             # Two names for one loss must not share an array.
             own = (
                 copy.copy(statistics[row]) if row in handed_out else statistics[row] for row in rows
@@ -152,17 +210,19 @@ class Plan:
             handed_out.update(rows)
         return values
 
-    def _pooled(self, states: Floats, kept: int, by_column: dict[str, Any]) -> dict[str, Any]:
+    def _pooled(self, states: Floats, kept: int, nan_policy: NanPolicy) -> dict[str, Any]:
         front, columns = states.shape[1 : 1 + kept], math.prod(states.shape[1 + kept :])
         if columns == 0:
             return {name: np.full(front, np.nan) for name in self.losses}
-        columns_first = np.moveaxis(states.reshape(len(states), *front, columns), -1, 1)
-        folded = _core.fold(self.kernels, np.ascontiguousarray(columns_first))
-        values = self._values(_core.finish(self.kernels, folded))
-        for name, loss in self.losses.items():
-            if loss._by_column:
-                values[name] = by_column[name].reshape(*front, columns).mean(axis=-1)
-        return values
+        states = states.reshape(len(states), *front, columns)
+        apart = [name for name, loss in self.losses.items() if loss._by_column]
+        values = {}
+        if together := [name for name in self.losses if name not in apart]:
+            folded = _core.fold(self.kernels, np.ascontiguousarray(np.moveaxis(states, -1, 1)))
+            values = self._finished(folded, together, nan_policy)
+        for name, scores in self._finished(states, apart, nan_policy).items():
+            values[name] = average(scores)
+        return {name: values[name] for name in self.losses}
 
     def _agreed(self, what: str, reading_of: Callable[["Loss"], str | None]) -> None:
         readers = {reading_of(loss): name for name, loss in self.losses.items() if reading_of(loss)}
@@ -179,4 +239,52 @@ def refuse_nan(loss: str, nan_policy: NanPolicy, why_empty: str | None = None) -
     if why_empty:
         raise ValueError(f"{loss} is a mean of nothing here: {why_empty}")
     if nan_policy != "propagate":
-        raise ValueError(f"{loss} has no limit here: infinite terms cancel each other")
+        raise cancelling(loss)
+
+
+def _explain_nan(
+    loss: "Loss", statistics: Floats, filled: NDArray[np.bool_], nan_policy: NanPolicy
+) -> None:
+    """`refuse_nan`, from the statistics of each column and whether it has any weight."""
+    why: str | None
+    if not filled.any():
+        why = _NOTHING
+    elif filled.all():
+        why = loss._zero_denominator(*statistics)
+    elif loss._by_column:
+        why = f"every element of {first_column(~filled)} has weight 0 or is omitted"
+    else:
+        why = loss._zero_denominator(*statistics[:, filled])
+    refuse_nan(type(loss).__name__, nan_policy, why)
+
+
+def _total(parts: Floats) -> Floats:
+    """A sum with its rounding error, which means nothing if the sum is not finite."""
+    total: Floats = parts[0] + np.where(np.isfinite(parts[0]), parts[1], 0)
+    return total
+
+
+def _combined(loss: "Loss", statistics: Scaled) -> Any:
+    if len(statistics.mantissas) == 1:
+        return (statistics.roots() if loss._rooted else statistics.floats())[0]
+    with np.errstate(all="ignore"):
+        return loss._combine(*statistics.for_ratio())
+
+
+def _value_of_sums(loss: "Loss", sums: Floats, weights: Floats, nan_policy: NanPolicy) -> Any:
+    """Refuses a value that hangs on the last bit of a subnormal sum. A state has no more."""
+    name = type(loss).__name__
+    value = _combined(loss, Scaled.quotient(sums, weights))
+    for row, statistic in enumerate(loss._statistics()):
+        if statistic.reducer == "total" and np.isnan(sums[row]).any():
+            refuse_nan(name, nan_policy)
+        nudged = sums.copy()
+        nudged[row] += np.sign(sums[row]) * math.ulp(0.0)
+        other = _combined(loss, Scaled.quotient(nudged, weights))
+        with np.errstate(all="ignore"):
+            if not np.allclose(other, value, rtol=1e-14, atol=1e-320, equal_nan=True):
+                raise _core.OutOfRange(
+                    f"{name} needs a sum that is below the range of float64: "
+                    "rescale the data or the weights"
+                )
+    return value

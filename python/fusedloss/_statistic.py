@@ -5,6 +5,7 @@ import math
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fusedloss import _core
 
@@ -27,10 +28,17 @@ def compiled(
     """The extension's handle.
 
     A single call gives the mean, its `root`, or the mean as a percentage of the `divisor`'s.
+    For states, `root` says that a root or a ratio may bring a mean back into float64's range.
     """
     kernel, parameters, levels, reducer = statistic
     below = None if divisor is None else compiled(divisor)
     return _core.statistic(kernel, parameters, levels, _REDUCERS.index(reducer), root, below)
+
+
+def first_column(where: NDArray[np.bool_]) -> str:
+    """Names the first column that is marked."""
+    index = np.argwhere(where)[0].tolist()
+    return f"column {index[0] if len(index) == 1 else index}"
 
 
 def ratio(above: Any, below: Any) -> Any:

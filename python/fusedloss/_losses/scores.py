@@ -10,7 +10,7 @@ from fusedloss._call import TARGET
 from fusedloss._loss import Loss
 from fusedloss._losses.residual import SQUARED
 from fusedloss._plan import Floats
-from fusedloss._statistic import Statistic, ratio
+from fusedloss._statistic import Statistic, first_column, ratio
 
 _TARGET_VARIANCE = Statistic("target", reducer="spread")
 
@@ -33,8 +33,10 @@ class _ShareOfVariance(_Score):
         return {TARGET: "a finite target"}
 
     def _zero_denominator(self, *statistics: Floats) -> str | None:
-        constant = "the target is constant" + (" in a column" if statistics[1].ndim else "")
-        return constant if (statistics[1] == 0).any() else None
+        constant = statistics[1] == 0
+        if not constant.any():
+            return None
+        return "the target is constant" + (f" in {first_column(constant)}" if constant.ndim else "")
 
 
 class R2(_ShareOfVariance):

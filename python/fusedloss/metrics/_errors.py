@@ -5,18 +5,22 @@ from typing import Any
 
 import numpy as np
 
+from fusedloss import _core
 from fusedloss._losses.relative import MAPE, MSLE
 from fusedloss._losses.residual import SQUARED
 from fusedloss._losses.scores import MaxError
 from fusedloss._statistic import Statistic
 from fusedloss.metrics._multioutput import combine, read_multioutput
-from fusedloss.metrics._sample import ABSOLUTE_ERROR, Sample, Sweep
+from fusedloss.metrics._sample import ABSOLUTE_ERROR, EXACT_TARGET, Floats, Sample, Sweep
 
 _SQUARED_ERROR = Sweep(SQUARED)
 _SQUARED_LOG_ERROR = Sweep(*MSLE()._statistics(), needs=MSLE()._needs())
 # The percentage has a finite limit at an infinite target, which the second statistic refuses.
 _PERCENTAGE_ERROR = Sweep(*MAPE(eps=sys.float_info.epsilon)._statistics(), Statistic("target"))
 _LARGEST_ERROR = Sweep(*MaxError()._statistics())
+_LARGEST_ERROR_AND_TARGET = Sweep(
+    *MaxError()._statistics(), Statistic("absolute_target", reducer="largest")
+)
 
 
 def mean_absolute_error(
@@ -25,7 +29,7 @@ def mean_absolute_error(
     """The mean of |y_pred − y_true|."""
     sample = Sample("mean_absolute_error", y_true, y_pred, sample_weight)
     how = read_multioutput(multioutput, sample)
-    return combine(sample.summarise(ABSOLUTE_ERROR)[0], how, sample)
+    return combine(sample.means(ABSOLUTE_ERROR), how, sample)
 
 
 def mean_absolute_percentage_error(
@@ -34,7 +38,12 @@ def mean_absolute_percentage_error(
     """The mean of |y_pred − y_true| / max(|y_true|, 2⁻⁵²): a fraction, in spite of its name."""
     sample = Sample("mean_absolute_percentage_error", y_true, y_pred, sample_weight)
     how = read_multioutput(multioutput, sample)
-    return combine(sample.summarise(_PERCENTAGE_ERROR)[0] / 100, how, sample)
+    try:
+        return combine(sample.summarise(_PERCENTAGE_ERROR)[0] / 100, how, sample)
+    except _core.OutOfRange:
+        pass
+    wide = sample.summarise_widely(_PERCENTAGE_ERROR)
+    return combine(wide._replace(mantissas=wide.mantissas / 100).floats()[0], how, sample)
 
 
 def mean_squared_error(
@@ -43,7 +52,7 @@ def mean_squared_error(
     """The mean of (y_pred − y_true)²."""
     sample = Sample("mean_squared_error", y_true, y_pred, sample_weight)
     how = read_multioutput(multioutput, sample)
-    return combine(sample.summarise(_SQUARED_ERROR)[0], how, sample)
+    return combine(sample.means(_SQUARED_ERROR), how, sample)
 
 
 def root_mean_squared_error(
@@ -53,7 +62,7 @@ def root_mean_squared_error(
     sample = Sample("root_mean_squared_error", y_true, y_pred, sample_weight)
     # In scikit-learn, this metric alone accepts a weight for a single output.
     how = read_multioutput(multioutput, sample, fewest_weights=1)
-    return combine(np.sqrt(sample.summarise(_SQUARED_ERROR)[0]), how, sample)
+    return combine(_roots(sample, _SQUARED_ERROR), how, sample)
 
 
 def mean_squared_log_error(
@@ -62,7 +71,7 @@ def mean_squared_log_error(
     """The mean of (log(1 + y_pred) − log(1 + y_true))², for values > −1."""
     sample = Sample("mean_squared_log_error", y_true, y_pred, sample_weight)
     how = read_multioutput(multioutput, sample)
-    return combine(sample.summarise(_SQUARED_LOG_ERROR)[0], how, sample)
+    return combine(sample.means(_SQUARED_LOG_ERROR), how, sample)
 
 
 def root_mean_squared_log_error(
@@ -71,11 +80,22 @@ def root_mean_squared_log_error(
     """The root of each output's mean squared log error, for values > −1."""
     sample = Sample("root_mean_squared_log_error", y_true, y_pred, sample_weight)
     how = read_multioutput(multioutput, sample)
-    return combine(np.sqrt(sample.summarise(_SQUARED_LOG_ERROR)[0]), how, sample)
+    return combine(_roots(sample, _SQUARED_LOG_ERROR), how, sample)
 
 
 def max_error(y_true: Any, y_pred: Any) -> float:
     """The largest |y_pred − y_true| of a single output."""
     sample = Sample("max_error", y_true, y_pred)
     sample.require_one_output()
-    return sample.summarise(_LARGEST_ERROR).item()
+    if not sample.has_long_integers():
+        return sample.summarise(_LARGEST_ERROR).item()
+    error, target = sample.summarise(_LARGEST_ERROR_AND_TARGET)[:, 0].tolist()
+    return float(sample.exact_errors().max() if target > EXACT_TARGET else error)
+
+
+def _roots(sample: Sample, sweep: Sweep) -> Floats:
+    try:
+        roots: Floats = np.sqrt(sample.summarise(sweep)[0])
+    except _core.OutOfRange:
+        roots = sample.summarise_widely(sweep).roots()[0]
+    return roots

@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fusedloss._scaled import average
 from fusedloss.metrics._arguments import InvalidArgumentError, as_array, require_weights
 from fusedloss.metrics._sample import Floats, Sample
 
 Multioutput = str | Floats
 
+_SAFE_TO_ADD = 2.0**900
 _AVERAGES = ("raw_values", "uniform_average")
 VARIANCE_AVERAGES = (*_AVERAGES, "variance_weighted")
 
@@ -34,9 +36,16 @@ def read_multioutput(
             f"shape {(sample.outputs,)}"
         )
     require_weights("multioutput", weights)
-    if (total := weights.sum()) == 0:
+    if not weights.any():
         raise ZeroDivisionError("multioutput is all zeros: at least one weight must be positive")
-    shares: Floats = weights / total
+    return shares_of(weights)
+
+
+def shares_of(weights: Floats) -> Floats:
+    """Finite weights that are not all 0, over their sum."""
+    if weights.max() > _SAFE_TO_ADD:
+        weights = weights / _SAFE_TO_ADD
+    shares: Floats = weights / weights.sum()
     return shares
 
 
@@ -46,7 +55,7 @@ def combine(values: Floats, how: Multioutput, sample: Sample) -> Any:
         return float(values @ how)
     if how == "raw_values":
         return narrowed(values) if sample.is_single_precision() else values
-    return values.item() if len(values) == 1 else float(values.sum()) / len(values)
+    return values.item() if len(values) == 1 else float(average(values))
 
 
 def narrowed(values: Floats) -> NDArray[Any]:

@@ -1,5 +1,6 @@
 """The pinball loss, and the metrics that need a median or another quantile."""
 
+import contextlib
 import functools
 import math
 from typing import Any
@@ -12,7 +13,7 @@ from fusedloss._keywords import ALL_AXES, REDUCTIONS
 from fusedloss._statistic import Statistic
 from fusedloss.metrics._arguments import as_number
 from fusedloss.metrics._multioutput import combine, narrowed, read_multioutput, share_explained
-from fusedloss.metrics._sample import ABSOLUTE_ERROR, RAISE, Floats, Sample, Sweep
+from fusedloss.metrics._sample import ABSOLUTE_ERROR, EXACT_TARGET, RAISE, Floats, Sample, Sweep
 
 _ELEMENTWISE = REDUCTIONS.index("none")
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
@@ -94,6 +95,9 @@ def _is_single(dtype: np.dtype[Any]) -> bool:
 def _absolute_errors(sample: Sample, single: bool) -> NDArray[Any]:
     """A new array of shape (outputs, rows): float32 if `single`, unless that might overflow."""
     total = sum(sample.summarise_unweighted(ABSOLUTE_ERROR)[0].tolist()) * sample.rows
+    target = sample.target
+    if sample.has_long_integers() and max(-int(target.min()), int(target.max())) > EXACT_TARGET:
+        return sample.exact_errors().T.astype(np.float64, order="C")
     dtype = np.float32 if single and total < _FLOAT32_MAX else np.float64
     errors = np.empty((sample.outputs, sample.rows), dtype)
     (kernel,) = ABSOLUTE_ERROR.kernels
@@ -119,14 +123,16 @@ def _mean_pinball(sample: Sample, alpha: float) -> Floats:
     if alpha == 1:
         # The kernel has no level 1, but that is level 0 with the arrays exchanged.
         sample.target, sample.prediction, alpha = sample.prediction, sample.target, 0.0
-    losses: Floats = sample.summarise(_pinball(alpha))[0]
-    return losses
+    return sample.means(_pinball(alpha))
 
 
 def _d2_pinball(sample: Sample, alpha: float) -> Floats:
-    losses = _mean_pinball(sample, alpha)
     if alpha in (0, 1):  # The least or the greatest target loses nothing.
+        losses = _mean_pinball(sample, alpha)
         return share_explained(losses, np.zeros_like(losses))
+    sweep, own = _pinball(alpha), None
+    with contextlib.suppress(_core.OutOfRange):
+        own = sample.summarise(sweep)[0]
     columns = sample.target.T
     if sample.weights is not None:  # It takes several passes, which strides would slow down.
         columns = np.ascontiguousarray(columns)
@@ -134,4 +140,4 @@ def _d2_pinball(sample: Sample, alpha: float) -> Floats:
     # The loss is flat between the bounds. The lower is a target, so float32 can stay float32.
     single = _is_single(sample.target.dtype) and _is_single(sample.prediction.dtype)
     constants = lower.T.astype(np.float32 if single else np.float64)
-    return share_explained(losses, sample.summarise_constant(_pinball(alpha), constants)[0])
+    return share_explained(*sample.against_constant(sweep, own, constants))

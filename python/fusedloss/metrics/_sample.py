@@ -1,5 +1,6 @@
 """The arrays of one call, checked as scikit-learn checks them, and the kernels' sweep over them."""
 
+import contextlib
 import math
 import warnings
 from collections.abc import Mapping
@@ -12,6 +13,7 @@ from fusedloss import _core
 from fusedloss._call import PREDICTION, TARGET
 from fusedloss._keywords import NAN_POLICIES
 from fusedloss._losses.residual import ABSOLUTE
+from fusedloss._scaled import Scaled
 from fusedloss._statistic import Statistic, compiled
 from fusedloss.metrics._arguments import as_array, describe, require, require_weights
 
@@ -19,6 +21,8 @@ Floats = NDArray[np.float64]
 
 ROWS = 1  # The bit of the axis to reduce.
 RAISE = NAN_POLICIES.index("raise")
+# With targets up to here, rounding a prediction to float64 costs its error only the last bit.
+EXACT_TARGET = 2**52
 _NAMES = {TARGET: "y_true", PREDICTION: "y_pred"}
 
 
@@ -29,7 +33,7 @@ class Sweep:
     """
 
     def __init__(self, *statistics: Statistic, needs: Mapping[int, str] | None = None) -> None:
-        self.kernels = [compiled(statistic) for statistic in statistics]
+        self.kernels = [compiled(statistic, root=True) for statistic in statistics]
         self.needs = needs or {}
 
 
@@ -82,6 +86,19 @@ class Sample:
         ]
         return max(widths, default=8) < 8
 
+    def exact_errors(self) -> NDArray[np.uint64]:
+        """|y_pred − y_true| of integers, with no rounding first."""
+        larger: NDArray[np.uint64] = np.maximum(self.target, self.prediction).view(np.uint64)
+        larger -= np.minimum(self.target, self.prediction).view(np.uint64)
+        return larger
+
+    def has_long_integers(self) -> bool:
+        """Whether the difference has a 64-bit integer type, which float64 may round."""
+        if self.prediction.dtype.kind == "f":
+            return False
+        common = np.promote_types(self.target.dtype, self.prediction.dtype)
+        return common.kind in "iu" and common.itemsize == 8
+
     def require_one_output(self) -> None:
         if self.outputs != 1:
             raise ValueError(f"{self.metric} takes one output, but y_true has {self.outputs}")
@@ -96,23 +113,49 @@ class Sample:
         return True
 
     def summarise(self, sweep: Sweep, *, finished: bool = True) -> Floats:
-        """Each statistic of each output, or their states, as (statistics or fields, outputs)."""
+        """Each statistic of each output, or their states, as (statistics or fields, outputs).
+
+        Raises `OutOfRange` if they need `summarise_widely`.
+        """
         if self._skips_rows:
             # The kernels don't look at a row of weight 0, and scikit-learn does.
-            self._checked(sweep, None, True)
+            self._unweighted(sweep)
         return self._checked(sweep, self.weights, finished)
+
+    def summarise_widely(self, sweep: Sweep) -> Scaled:
+        """The statistics at any size, slowly, once `summarise` has checked the values."""
+        return self._widely(sweep, self.prediction, self.weights)
+
+    def means(self, sweep: Sweep) -> Floats:
+        """The first statistic of each output."""
+        try:
+            means: Floats = self.summarise(sweep)[0]
+        except _core.OutOfRange:
+            means = self.summarise_widely(sweep).floats()[0]
+        return means
+
+    def against_constant(
+        self, sweep: Sweep, own: Floats | None, constants: NDArray[Any]
+    ) -> tuple[Floats, Floats]:
+        """The first statistic, and that of one constant an output, in a unit that holds both.
+
+        `own` is what `summarise` found, or None if it was out of range.
+        """
+        if own is not None:
+            with contextlib.suppress(_core.OutOfRange):
+                arrays = self._predicting(constants, self.weights)
+                return own, _core.summarise(sweep.kernels, arrays, ROWS, RAISE, True)[0]
+        both = (self._widely(sweep, each, self.weights) for each in (self.prediction, constants))
+        own, null = Scaled(
+            *(np.stack(parts)[:, 0] for parts in zip(*both, strict=True))
+        ).for_ratio()
+        return own, null
 
     def summarise_unweighted(self, sweep: Sweep) -> Floats:
         """`summarise` with every row counted once. The weights are still checked."""
         if self.weights is not None and (self._skips_rows or self.weights.max() == math.inf):
             require_weights("sample_weight", self.weights)
-        return self._checked(sweep, None, True)
-
-    def summarise_constant(self, sweep: Sweep, constants: NDArray[Any]) -> Floats:
-        """`summarise` for a model that predicts one constant an output. It checks no values."""
-        prediction = np.broadcast_to(constants, self.target.shape)
-        arrays = (self.target, prediction, None, _column(self.weights))
-        return _core.summarise(sweep.kernels, arrays, ROWS, RAISE, True)
+        return self._unweighted(sweep)
 
     def _weigh(self, weights: NDArray[Any]) -> None:
         if weights.shape != self.target.shape[:1]:
@@ -127,10 +170,30 @@ class Sample:
         self._arrays += (weights,)
         self.weights = weights
 
+    def _unweighted(self, sweep: Sweep) -> Floats:
+        try:
+            return self._checked(sweep, None, True)
+        except _core.OutOfRange:
+            return self._widely(sweep, self.prediction, None).floats()
+
+    def _widely(
+        self, sweep: Sweep, prediction: NDArray[Any], weights: NDArray[Any] | None
+    ) -> Scaled:
+        arrays = self._predicting(prediction, weights)
+        return Scaled(*_core.summarise_widely(sweep.kernels, arrays, ROWS, RAISE))
+
+    def _predicting(
+        self, prediction: NDArray[Any], weights: NDArray[Any] | None
+    ) -> "_core._Arrays":
+        return self.target, np.broadcast_to(prediction, self.target.shape), None, _column(weights)
+
     def _checked(self, sweep: Sweep, weights: NDArray[Any] | None, finished: bool) -> Floats:
         arrays = (self.target, self.prediction, None, _column(weights))
         try:
             results = _core.summarise(sweep.kernels, arrays, ROWS, RAISE, finished)
+        except _core.OutOfRange:
+            self._check_values()
+            raise
         except _core.Fault as fault:
             self._check_values()
             _, argument, flat_index, _ = fault.args

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fusedloss import _core
 from fusedloss._losses.residual import SQUARED
 from fusedloss._statistic import Statistic
 from fusedloss.metrics._arguments import InvalidArgumentError
@@ -14,6 +15,7 @@ from fusedloss.metrics._multioutput import (
     combine,
     read_multioutput,
     share_explained,
+    shares_of,
 )
 from fusedloss.metrics._sample import Sample, Sweep
 
@@ -68,11 +70,17 @@ def _check_flag(force_finite: object) -> None:
 
 
 def _score(sweep: Sweep, sample: Sample, how: Multioutput, force_finite: bool) -> Any:
-    statistics = sample.summarise(sweep)
+    try:
+        statistics = sample.summarise(sweep)
+        sizes = statistics[1]
+    except _core.OutOfRange:
+        wide = sample.summarise_widely(sweep)
+        statistics = wide.for_ratio()
+        varying = wide.mantissas[1] != 0
+        sizes = wide.floats(wide.exponents[1].max(where=varying, initial=wide.exponents.min()))[1]
     unexplained, variance = statistics[0], statistics[1]
     # Unforced, a constant target gives NumPy's RuntimeWarning, as it does in scikit-learn.
     scores = share_explained(unexplained, variance) if force_finite else 1 - unexplained / variance
     if isinstance(how, str) and how == "variance_weighted":
-        total = variance.sum()
-        how = variance / total if total else "uniform_average"
+        how = shares_of(sizes) if sizes.any() else "uniform_average"
     return combine(scores, how, sample)

@@ -1,6 +1,7 @@
 """One formula a loss: its value, gradient and Hessian for each element."""
 
 import math
+import sys
 from functools import singledispatch
 
 import numpy as np
@@ -9,6 +10,7 @@ from fusedloss._loss import Loss
 from fusedloss._losses import likelihood, quantile, relative, residual, scores
 from fusedloss.reference._problem import Point
 from fusedloss.reference._special import (
+    STIRLING_FROM,
     Array,
     Number,
     Sized,
@@ -20,10 +22,14 @@ from fusedloss.reference._special import (
     log_factorial,
     log_ratio,
     over,
+    stirling_gap,
     student_t_constant,
     times,
     times_power,
 )
+
+# A full likelihood that stays clear of 0 has no excuse for terms much larger than itself.
+_MOST_CANCELLATION = 8
 
 # Value, gradient and Hessian; then the gradient and Hessian for the third argument, if any.
 Terms = tuple[Number | Sized, ...]
@@ -95,7 +101,8 @@ def _epsilon_insensitive(loss: residual.EpsilonInsensitive, x: Point) -> Terms:
 def _fair(loss: residual.Fair, x: Point) -> Terms:
     u = abs(x.r) / loss.c
     slope = np.where(np.isinf(u), loss.c * np.sign(x.r), x.r / (1 + u))
-    return loss.c * log1p_remainder(u) * abs(x.r), slope, (1 + u) ** -2
+    value = np.where(u < 1e-100, x.r / 2 * x.r, loss.c * log1p_remainder(u) * abs(x.r))
+    return value, slope, (1 + u) ** -2
 
 
 @formula.register
@@ -174,15 +181,25 @@ def _squared_log(loss: relative.MSLE | relative.RMSLE, x: Point) -> Terms:
 @formula.register
 def _poisson(loss: likelihood.Poisson, x: Point) -> Terms:
     x.require("y_true", x.y >= 0, "a target ≥ 0")
-    constant = log_factorial(x.y) if loss.full else 0.0
     if loss.link == "log":
         mean = np.exp(x.p)
-        return add(constant, mean, -times(x.y, x.p)), add(mean, -x.y), mean
+        return _poisson_value(loss, x.y, mean, x.p), add(mean, -x.y), mean
     x.require(
         "y_pred", (x.p > 0) | (x.p == 0) & ~(x.y > 0), "a prediction > 0, or 0 for a target of 0"
     )
     slope = np.where((x.y == 0) | np.isinf(x.p), 1, x.r / x.p)
-    return add(constant, x.p, -times(x.y, np.log(x.p))), slope, over(over(x.y, x.p), x.p)
+    return _poisson_value(loss, x.y, x.p, np.log(x.p)), slope, over(over(x.y, x.p), x.p)
+
+
+def _poisson_value(loss: likelihood.Poisson, y: Array, mean: Array, log_mean: Array) -> Sized:
+    if not loss.full:
+        return add(mean, -times(y, log_mean))
+    textbook = add(log_factorial(y), mean, -times(y, log_mean))
+    # Half the deviance plus the loss of a perfect fit: both are positive, so nothing cancels.
+    apart = deviance(1, y, mean) / 2 + stirling_gap(y)
+    usable = (y >= STIRLING_FROM) & (mean >= sys.float_info.min) & np.isfinite(apart)
+    value = np.where(usable, apart, textbook.value)
+    return Sized(value, np.fmin(textbook.size, _MOST_CANCELLATION * value))
 
 
 @formula.register
@@ -190,7 +207,8 @@ def _tweedie(loss: likelihood.Tweedie, x: Point) -> Terms:
     power, y, log_link = loss.power, x.y, loss.link == "log"
     x.require("y_true", (y >= 0) | (power < 1), "a target ≥ 0")
     x.require("y_true", (y > 0) | (power < 2), "a target > 0")
-    x.require("y_pred", (x.p > 0) | (power == 0 or log_link), "a prediction > 0")
+    perfect_zero = (x.p == 0) & ~(abs(y) > 0) & (power < 2 and power != 0 and not log_link)
+    x.require("y_pred", (x.p > 0) | perfect_zero | (power == 0 or log_link), "a prediction > 0")
     mean = np.exp(x.p) if log_link else x.p
 
     def blend(of_mean: float, of_y: float, k: float) -> Sized:
@@ -202,7 +220,9 @@ def _tweedie(loss: likelihood.Tweedie, x: Point) -> Terms:
 
     a = (2 if log_link else 1) - power
     curvature = blend(a, 1 - a, a - 1 if log_link else a - 2)
-    return deviance(power, y, mean), blend(1, -1, a - 1).value, curvature
+    slope = np.where(perfect_zero, 2.0 * (power == 1), blend(1, -1, a - 1).value)
+    flat = curvature.each(lambda part: np.where(perfect_zero, 0.0, part))
+    return np.where(perfect_zero, 0.0, deviance(power, y, mean)), slope, flat
 
 
 @formula.register

@@ -1,5 +1,6 @@
 """From a formula's terms to a call's results: weights, reductions and pooled losses."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from fusedloss._losses.residual import RMSE
 from fusedloss._losses.scores import R2, ExplainedVariance, MaxError
 from fusedloss.reference._formulas import formula
 from fusedloss.reference._problem import Point, Problem, refuse
-from fusedloss.reference._special import Array, Number, Sized, add
+from fusedloss.reference._special import Array, Number, Sized, add, log_ratio
 
 _EXPLAINED = (R2, ExplainedVariance)
 
@@ -39,6 +40,11 @@ class Slices:
         """The largest value that counts."""
         return np.asarray(self.kept(values, -np.inf).max(self.axes, keepdims=True, initial=-np.inf))
 
+    def unit(self, values: Array) -> Array:
+        """A power of 2 near the largest finite value that counts. Dividing by it is exact."""
+        _, exponent = np.frexp(self.max(np.where(np.isfinite(values), abs(values), 0.0)))
+        return np.asarray(np.ldexp(0.5, exponent))
+
     def variance(self, values: Array) -> Array:
         """Exactly 0 for a constant, and undisturbed by a large offset."""
         centred = values - self.mean(values)
@@ -55,8 +61,8 @@ def solve(problem: Problem) -> list[Sized]:
         terms = _terms(x)
         if reduction == "mean":
             # A mean doesn't depend on the unit of the weights, so keep products with them in range.
-            _, exponent = np.frexp(slices.max(x.w))
-            x = replace(x, w=np.ldexp(x.w, -np.minimum(exponent, 64)))
+            w = x.w / slices.unit(x.w) / 2.0 ** x.w.size.bit_length()
+            x = replace(x, w=slices.kept(np.maximum(w, math.ulp(0.0))))
             slices = replace(slices, w=x.w)
             value, derivatives, divisor = _mean(x, slices, terms)
             empty = (slices.sum(1.0) == 0) | (divisor == 0)
@@ -72,11 +78,10 @@ def solve(problem: Problem) -> list[Sized]:
         if reduction == "sum":
             value = terms[0].each(slices.sum)
 
-        if len(problem.axes) == x.p.ndim:
-            if empty.any() or empty.size == 0:
-                raise ValueError(f"{x.name} is a mean of nothing here")
-            if np.isnan(value.value).any() and not x.missing.any():
-                raise ValueError(f"{x.name} has no limit here: infinite terms cancel")
+        if len(problem.axes) == x.p.ndim and (empty.any() or empty.size == 0):
+            raise ValueError(f"{x.name} is a mean of nothing here")
+        if (np.isnan(value.value) & ~empty).any() and not x.missing.any():
+            raise ValueError(f"{x.name} has no limit here: infinite terms cancel")
         value = value.each(lambda part: np.where(empty, np.nan, part).squeeze(slices.axes))
         return [value.each(np.mean) if by_column else value, *derivatives]
 
@@ -112,7 +117,9 @@ def _mean(x: Point, slices: Slices, terms: list[Sized]) -> tuple[Sized, list[Siz
     if isinstance(loss, (*_EXPLAINED, WAPE)):
         x.require("y_true", np.isfinite(x.y), "a finite target")
     if isinstance(loss, _EXPLAINED):
-        divisor, square = slices.variance(x.y), slices.mean(values**2)
+        unit = slices.unit(x.y)
+        values = values / unit
+        divisor, square = slices.variance(x.y / unit), slices.mean(values**2)
         error = square if isinstance(loss, R2) else slices.variance(values)
         error = np.where(np.isinf(square), square, error)
         size = 1 + np.sqrt(error) * np.sqrt(square) / divisor
@@ -126,7 +133,9 @@ def _mean(x: Point, slices: Slices, terms: list[Sized]) -> tuple[Sized, list[Siz
     if isinstance(loss, WAPE):
         derivatives[1] = terms[2]  # 0, whatever the divisor is.
     if isinstance(loss, RMSE | RMSLE):
-        root = np.sqrt(value.value)
+        gaps = x.r if isinstance(loss, RMSE) else log_ratio(1 + x.p, 1 + x.y, x.r)
+        unit = slices.unit(gaps)
+        root = np.sqrt(slices.mean((gaps / unit) ** 2)) * unit
         return add(root), _through_root(x, slices, root, *derivatives), divisor
     return value, derivatives, divisor
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Number = Array | float
 
+STIRLING_FROM = 10
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
 
 
@@ -84,6 +85,12 @@ def log_factorial(y: Array) -> Array:
     moderate = (y > 0.25) & (y < 100)  # Here those logarithms cancel most.
     gamma = np.vectorize(math.gamma, otypes=[np.float64])(np.where(moderate, y, 1))
     return np.where(moderate, np.log(y * gamma), np.where(np.isinf(y), y, total))
+
+
+def stirling_gap(y: Array) -> Array:
+    """log Γ(y + 1) − (y·log y − y), for y ≥ STIRLING_FROM."""
+    series = sum(coefficient * y ** -(2.0 * k + 1) for k, coefficient in enumerate(_STIRLING))
+    return np.asarray((np.log(y) + math.log(2 * math.pi)) / 2 + series)
 
 
 def student_t_constant(df: float) -> float:

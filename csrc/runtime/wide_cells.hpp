@@ -1,0 +1,57 @@
+// The last resort for sums that leave float64's range: the cells again, in the wide type.
+#pragma once
+
+#include <vector>
+
+#include "runtime/sweep.hpp"
+
+namespace fusedloss {
+
+// Whether these escapes may have spoiled a cell. A few terms that underflow beside ordinary ones
+// don't.
+bool in_doubt(std::span<const Statistic* const> statistics, States states, size_t count,
+              Escapes escapes);
+// The same after a sweep that kept no states. It reads the data again if there were escapes.
+bool in_doubt(const Job& job, Escapes escapes);
+
+// Whether some sum is NaN or so close to 0 that it has lost digits, or its weight is infinite.
+bool has_unsound_sum(std::span<const Statistic* const> statistics, States states, size_t count);
+
+class WideCells {
+ public:
+  // One thread reads the data, and checks nothing.
+  explicit WideCells(const Job& job, const Groups* groups = nullptr);
+  // Merges `copies` adjacent rows of `count` states.
+  WideCells(std::span<const Statistic* const> statistics, States states, size_t copies,
+            size_t count);
+
+  [[nodiscard]] Wide weight(size_t cell) const { return cells_[cell].weight.sum(); }
+  [[nodiscard]] Wide result(size_t statistic, size_t cell, Finish how) const;
+  // Throws a Fault if a total has infinite terms of both signs.
+  void require_limits(NanPolicy nan_policy) const;
+  // Replaces the states that are in doubt, or throws OutOfRange if one is too large.
+  void mend(States states, Escapes escapes) const;
+
+ private:
+  // A total or a maximum uses only `weight`, and `squares` for itself.
+  using Cell = Spread<Wide>;
+
+  static void merge(Reducer reducer, Cell& into, const Cell& from);
+
+  std::vector<const Statistic*> statistics_;
+  size_t count_;
+  std::vector<Cell> cells_;  // (statistics, count)
+};
+
+// Leaves states that later merges can rely on, or throws OutOfRange. `wide` makes the WideCells.
+template <class MakeWide>
+void secure(std::span<const Statistic* const> statistics, States states, size_t count,
+            Escapes escapes, const MakeWide& wide) {
+  if (escapes.overflow && !std::all_of(states.data, states.data + count,
+                                       [](double weight) { return std::isfinite(weight); })) {
+    throw OutOfRange("the sum of sample_weight overflows the range of float64: scale it down");
+  }
+  if (in_doubt(statistics, states, count, escapes)) wide().mend(states, escapes);
+}
+
+}  // namespace fusedloss
