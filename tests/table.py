@@ -80,7 +80,7 @@ def huber(r, delta):
 
 
 def poisson(loss, x):
-    with mp.workprec(200 + max(0, -mp.mag(x.y or 1))):
+    with mp.workprec(200 + abs(mp.mag(x.y or 1))):
         log_factorial = mp.loggamma(x.y + 1) if loss.full else 0
     return [x.p, -x.y * mp.log(x.p), log_factorial]
 

@@ -81,6 +81,17 @@ def test_a_lost_nan_or_infinity_fails(special, wrong):
     assert not fl.validate(loss, [0, 0], [1, special], nan_policy="propagate").ok
 
 
+@pytest.mark.parametrize("link", ["identity", "log"])
+@pytest.mark.parametrize(("dtype", "factor"), [(np.float32, 0.999), (np.float64, 1 - 1e-11)])
+def test_a_full_likelihood_that_has_lost_its_digits_fails(link, dtype, factor):
+    right = fl.Poisson(link, full=True)
+    lossy = {"__call__": lambda self, *arrays, **keywords: right(*arrays, **keywords) * factor}
+    y = np.array([1e7], dtype)
+    p = np.log(y) if link == "log" else y
+    assert fl.validate(right, y, p).ok
+    assert not fl.validate(type("Lossy", (fl.Poisson,), lossy)(link, full=True), y, p).ok
+
+
 def test_the_report_lists_every_result():
     report = fl.validate(fl.GaussianNLL(), Y, P, 2.0)
     assert report.ok is True

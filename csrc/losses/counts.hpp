@@ -23,9 +23,14 @@ struct Poisson : Traits {
   }
 
   static Limit limit(const Point<Wide>& at) {
-    if (is_infinite(at.y) == is_infinite(at.p)) return {};
-    Terms<Wide> terms = Poisson{}(at);
-    if (is_infinite(at.p)) {
+    Terms<Wide> terms = Poisson<LogLink, false>{}(at);
+    if (is_infinite(at.y) && is_infinite(at.p)) return terms;
+    if (!is_infinite(at.y) && !is_infinite(at.p)) {
+      if (!Full || !LogLink) return {};
+      // Short of the wide type's own range, the loss is infinite to float64, or a straight line.
+      const Wide near = clamp(at.p, Wide(5000.0));
+      terms.value = whole(at.y, exp(near), near) + at.y * max(near - at.p, Wide(0.0));
+    } else if (is_infinite(at.p)) {
       terms.value = select((at.p < 0.0) & (at.y == 0.0), 0.0, Wide(infinity));
       if (!LogLink) terms.grad = 1.0;
     } else if (Full) {
@@ -40,17 +45,38 @@ struct Poisson : Traits {
 
   template <class V>
   FL_INLINE Terms<V> operator()(const Point<V>& at) const {
-    Terms<V> terms;
     if constexpr (LogLink) {
       const V mean = exp_or_zero(at.p);
-      terms = {fnma(at.y, at.p, mean), mean - at.y, mean};
+      return {Full ? whole(at.y, mean, at.p) : fnma(at.y, at.p, mean), mean - at.y, mean};
     } else {
       // Where y is 0 any mean gives the same y·log μ and derivatives, and 1 is a safe one.
       const V mean = select(at.y == 0.0, V(1.0), at.p);
-      terms = {fnma(at.y, log(mean), at.p), (mean - at.y) / mean, at.y / mean / mean};
+      const V log_mean = log(mean);
+      return {Full ? whole(at.y, at.p, log_mean) : fnma(at.y, log_mean, at.p), (mean - at.y) / mean,
+              at.y / mean / mean};
     }
-    if constexpr (Full) terms.value = terms.value + log_factorial(at.y);
-    return terms;
+  }
+
+  // μ − y·log μ + log y!. For a large y those terms cancel, and three positive ones replace them:
+  // y(x − 1 − log x) for x = μ/y, log(2πy)/2, and Stirling's remainder.
+  template <class V>
+  FL_INLINE static V whole(const V& y, const V& mean, const V& log_mean) {
+    const auto small = y < stirling_from;
+    const SmallFactorial<V> factorial(y);
+    const V inverse = 1.0 / max(y, V(stirling_from));
+    const V x = select(small, factorial.product, mean * inverse);
+    const Logarithm<V> log_x(x, select(small, x - 1.0, (mean - y) * inverse));
+    const V misfit = log_x.shortfall(select(log_x.exponent == 0.0, log_x.near, x - 1.0));
+    const V rest = fma(log_mean - log_x.value() + log_two_pi, V(0.5), stirling_remainder(inverse));
+    const V value = select(small, fnma(y, log_mean, mean) + factorial.logarithm(log_x.value()),
+                           fma(y, misfit, rest));
+    if constexpr (LogLink && !is_wide<V>) {
+      // The rounding of exp p reaches the value multiplied by μ − y.
+      constexpr double trusted = is_single<V> ? 16 : 4096;
+      return nan_where(abs(mean - y) * (1 / trusted) > value, value);
+    } else {
+      return value;
+    }
   }
 };
 
@@ -71,6 +97,7 @@ struct Tweedie : Traits {
   Constant series[series_length];
   Constant lowest_target;  // The largest one outside the domain.
   bool near_poisson, whole_powers;
+  bool takes_zero;  // Whether y = μ = 0 is a perfect fit. A second parameter forbids it.
 
   explicit Tweedie(Parameters given)
       : power(given[0]), a(1 - power.wide), b(2 - power.wide), near_poisson(given[0] < 1.5) {
@@ -82,6 +109,7 @@ struct Tweedie : Traits {
     rate = near_poisson ? a : b;
     inverse_rate = reciprocal(rate);
     whole_powers = rate.wide == 0;
+    takes_zero = !LogLink && given[0] < 2 && given.size() == 1;
     inverse_other = near_poisson ? inverse_b : inverse_a;
     reach = Constant(std::max({1.0L, std::abs(a.wide), std::abs(b.wide)}));
     lowest_target = Constant(given[0] <= 0 ? not_a_number : 0);
@@ -101,12 +129,18 @@ struct Tweedie : Traits {
 
   template <class V>
     requires(!LogLink)
-  FL_INLINE static auto bad_prediction(const Point<V>& at) {
+  [[nodiscard]] FL_INLINE auto bad_prediction(const Point<V>& at) const {
+    // Vectors leave a perfect zero to `limit`.
+    if constexpr (is_wide<V>) {
+      if (takes_zero) return (at.p < 0.0) | ((at.p == 0.0) & (abs(at.y) > 0.0));
+    }
     return at.p <= 0.0;
   }
 
-  // So far from a good fit nothing cancels, and the deviance's three terms can stand apart.
   [[nodiscard]] Limit limit(const Point<Wide>& at) const {
+    // Above power 1 a perfect zero is a cusp, which like any kink has no slope.
+    if (takes_zero && at.p == 0.0) return {{0.0, power.as_double == 1 ? 2.0 : 0.0}};
+    // So far from a good fit nothing cancels, and the deviance's three terms can stand apart.
     constexpr long double far = 1000;
     const long double y = at.y.number;
     const long double log_mean = LogLink ? at.p.number : std::log(at.p.number);

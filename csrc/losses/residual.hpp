@@ -48,6 +48,8 @@ struct LogCosh : Traits {
   template <class V>
   FL_INLINE Terms<V> operator()(const Point<V>& at) const {
     constexpr double far = is_single<V> ? 40 : 350;
+    // The Hessian is 0 a little sooner, so that a mean's divisor does not make it underflow.
+    constexpr double flat = is_single<V> ? far : 320;
     const V size = abs(at.r());
     const V near = min(size, V(far));
     const V t = expm1_in_range(near);
@@ -55,7 +57,7 @@ struct LogCosh : Traits {
     const V cosh = excess + 1.0;
     const V rise = t * (t + 2.0);
     return {log1p(excess) + (size - near), times_sign(rise / (rise + 2.0), at.r()),
-            select(size > far, V(0.0), 1.0 / (cosh * cosh))};
+            select(size > flat, V(0.0), 1.0 / (cosh * cosh))};
   }
 };
 
@@ -109,9 +111,7 @@ struct Fair : Robust {
   FL_INLINE Terms<V> operator()(const Point<V>& at) const {
     const V x = abs(at.r()) * inverse;
     const V damping = 1.0 / (x + 1.0);
-    // For a small x the logarithm's leading term is x itself, and drops out exactly.
-    const Logarithm<V> logarithm(x + 1.0, x);
-    const V gap = fnma(logarithm.exponent, V(log_two), x - logarithm.near) - logarithm.tail;
+    const V gap = Logarithm<V>(x + 1.0, x).shortfall(x);
     return {gap * c_squared, at.r() * damping, damping * damping};
   }
 };

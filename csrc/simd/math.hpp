@@ -154,6 +154,11 @@ struct Logarithm {
 
   [[nodiscard]] FL_INLINE V value() const { return fma(exponent, V(log_two), near + tail); }
 
+  // x − 1 − log x. Near 1 the logarithm's leading term is x − 1 itself, and drops out exactly.
+  [[nodiscard]] FL_INLINE V shortfall(const V& x_minus_one) const {
+    return fnma(exponent, V(log_two), x_minus_one - near) - tail;
+  }
+
  private:
   FL_INLINE void expand() {
     if constexpr (is_single<V>) {
@@ -187,25 +192,35 @@ FL_INLINE V erf(const V& x, const V& bell) {
   return times_sign(select(size < 1.0, core, fnma(bell, scaled, V(1.0))), x);
 }
 
-// log Γ(y + 1) for y ≥ 0, accurate relative to y near 0.
+constexpr int stirling_from = 8;
+
+// log Γ(y + 1) − (y·log y − y + log(2πy)/2), from the reciprocal of a y ≥ stirling_from. With it a
+// likelihood can cancel its large terms on paper.
 template <class V>
-FL_INLINE V log_factorial(const V& y) {
+FL_INLINE V stirling_remainder(const V& inverse) {
   using namespace coefficients;
-  constexpr int stirling_from = 8;
-  // Below that, Γ(y + 1) = y(y − 1)…(f + 1)·Γ(f + 1) for the fraction f.
-  V fraction = min(y, V(stirling_from));
-  V product = 1.0;
-  for (int i = 1; i < stirling_from; ++i) {
-    product = product * max(fraction, V(1.0));
-    fraction = select(fraction >= 1.0, fraction - 1.0, fraction);
-  }
-  const auto small = y < stirling_from;
-  const V logarithm = log(select(small, product, y));
-  const V core = polynomial(fraction - 0.5, log_factorial_core32, log_factorial_core64);
-  const V inverse = 1.0 / max(y, V(stirling_from));
-  const V tail = polynomial(inverse * inverse, stirling_tail32, stirling_tail64);
-  const V stirling = fma(y, logarithm - 1.0, fma(inverse, tail, (logarithm + log_two_pi) * 0.5));
-  return select(small, fma(fraction * (fraction - 1.0), core, logarithm), stirling);
+  return inverse * polynomial(inverse * inverse, stirling_tail32, stirling_tail64);
 }
+
+// Γ(y + 1) = y(y − 1)…(f + 1)·Γ(f + 1), for 0 ≤ y < stirling_from with the fraction f.
+template <class V>
+struct SmallFactorial {
+  V product = 1.0, fraction;
+
+  FL_INLINE explicit SmallFactorial(const V& y) : fraction(min(y, V(stirling_from))) {
+    for (int i = 1; i < stirling_from; ++i) {
+      product = product * max(fraction, V(1.0));
+      fraction = select(fraction >= 1.0, fraction - 1.0, fraction);
+    }
+  }
+
+  // Accurate relative to y near 0. The caller takes the product's logarithm, so that the lanes with
+  // a large y can use it for something else.
+  [[nodiscard]] FL_INLINE V logarithm(const V& log_of_product) const {
+    using namespace coefficients;
+    const V core = polynomial(fraction - 0.5, log_factorial_core32, log_factorial_core64);
+    return fma(fraction * (fraction - 1.0), core, log_of_product);
+  }
+};
 
 }  // namespace fusedloss

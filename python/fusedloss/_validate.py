@@ -7,7 +7,7 @@ import numpy as np
 
 from fusedloss._keywords import Axis, NanPolicy, Reduction
 from fusedloss._loss import Loss
-from fusedloss._losses.likelihood import Tweedie
+from fusedloss._losses.likelihood import Poisson, Tweedie
 from fusedloss._losses.relative import MSLE, RMSLE
 from fusedloss._losses.residual import Fair
 from fusedloss._table import aligned
@@ -160,7 +160,9 @@ def _neighbours(problem: Problem) -> list[Problem]:
     Near a kink or an edge, rounding the residual or a parameter moves a result by many ULP.
     """
     x, points = problem.point, []
-    if isinstance(x.loss, Tweedie) and x.loss.link == "log":  # As if exp p were off.
+    rounds_mean = isinstance(x.loss, Tweedie) or (isinstance(x.loss, Poisson) and x.loss.full)
+    if rounds_mean and getattr(x.loss, "link", None) == "log":
+        # As if exp p were off.
         points = [replace(x, y=x.y * (1 + step)) for step in (-(2.0**-51), 2.0**-51)]
     elif problem.arithmetic is np.float32:
         points = [replace(x, r=x.r * (1 + step)) for step in (-(2.0**-23), 2.0**-23)]

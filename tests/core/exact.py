@@ -117,6 +117,8 @@ def _at_point(case, r, y, p, third=None):
 
         centre = terms()
         value = mp.fsum(centre), max(map(abs, centre))
+        if getattr(case.loss, "full", False):
+            value = value[0], min(value[1], 8 * value[0])
         width = mp.exp(third) if third is not None and case.log_link else third or 1
         step = STEP * min(abs(r), abs(p), abs(1 + p) or 1, width, 1)
         grad, hess = _derivatives(lambda h: terms(dp=h), centre, step)

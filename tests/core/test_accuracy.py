@@ -20,13 +20,15 @@ REDUCED = {np.float32: 1e-6, np.float64: 1e-14}
 
 
 def exact_and_slack(case, dtype, **sampling):
-    """The inputs, the exact results, and the error that rounding a Tweedie mean may add."""
+    """The inputs, the exact results, and the error that rounding the mean exp p may add."""
     arrays, exact = exact_results(case, dtype, **{"decades": DECADES[dtype], **sampling})
     slack = [0.0] * len(exact)
     if isinstance(case.loss, fl.Tweedie) and case.log_link:
         rounding = 2.0**-52
         slack[1] = exact[2].size * rounding
         slack[0] = (abs(exact[1].head) + slack[1]) * rounding
+    if getattr(case.loss, "full", False) and case.log_link:
+        slack[0] = abs(exact[1].head) * 2.0**-52
     return arrays, exact, slack
 
 
@@ -215,14 +217,8 @@ def test_float32_weights_of_any_size(size, r, isa):
 
 @pytest.mark.parametrize("size", [1e-310, 1e308])
 def test_float64_weights_near_the_ends_of_the_range(size, isa):
-    """Right, or refused by name."""
-    try:
-        value, grad = fl.MSE().value_and_grad([0.0, 0.0], [1.0, 3.0], sample_weight=[size, size])
-    except ValueError as error:
-        if "sample_weight" not in str(error):
-            raise
-    else:
-        np.testing.assert_allclose([value, *grad], [5, 1, 3], rtol=1e-14)
+    value, grad = fl.MSE().value_and_grad([0.0, 0.0], [1.0, 3.0], sample_weight=[size, size])
+    np.testing.assert_allclose([value, *grad], [5, 1, 3], rtol=1e-14)
 
 
 def test_float32_residuals_may_overflow(isa):
@@ -241,3 +237,28 @@ def test_tweedie_is_continuous_in_power(power, dtype, isa):
     for nearby in {np.nextafter(power, 3), max(np.nextafter(power, 0), 1)}:
         got = fl.Tweedie(float(nearby)).value_grad_hess(y, p, reduction="none")
         np.testing.assert_allclose(got[:2], expected[:2], rtol=2 * DIGITS[dtype])
+
+
+@each_dtype
+@pytest.mark.parametrize("link", ["identity", "log"])
+@pytest.mark.parametrize("count", [7.9, 8, 30, 1e3, 1e5, 1e7, 1e12])
+def test_full_poisson_keeps_its_digits_at_any_count(count, link, dtype, isa):
+    """From a perfect fit, through the noise of a good one, to either side of a poor one."""
+    loss, noise = fl.Poisson(link, full=True), np.linspace(-2.5, 2.5, 11) / math.sqrt(count)
+    means = count * np.concatenate([1 + noise, np.geomspace(0.3, 3, 31)])
+    y = np.array([count], dtype)
+    for p in (np.log(means) if link == "log" else means).astype(dtype)[:, None]:
+        with mp.workprec(200):
+            k, mean = mp.mpf(y.item()), mp.exp(p.item()) if link == "log" else mp.mpf(p.item())
+            exact = float(mean - k * mp.log(mean) + mp.loggamma(k + 1))
+        allowed = 64 * np.spacing(dtype(exact))
+        if link == "log":
+            allowed += 2.0**-52 * abs(float(mean - k))
+        assert abs(loss(y, p) - exact) <= allowed
+        assert loss(y, p) == pytest.approx(exact, rel=DIGITS[dtype])
+        assert_matches_reference(loss, y, p, reduction="none")
+
+
+@pytest.mark.parametrize("p", [-800.0, -2e4, -1e300])
+def test_full_poisson_where_the_mean_underflows(p, isa):
+    assert fl.Poisson("log", full=True)([20], [p]) == pytest.approx(math.lgamma(21) - 20 * p, 1e-14)

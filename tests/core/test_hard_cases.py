@@ -153,3 +153,19 @@ def test_a_redo_after_an_in_place_write():
 
 def test_row_weights_on_many_columns():
     assert fl.MSE()(np.zeros((5, 3)), np.full((5, 3), 2.0), sample_weight=np.ones(5)) == 4
+
+
+@pytest.mark.parametrize(("power", "slope"), [(-1, 0), (0, 0), (1, 2), (1.5, 0)])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_perfect_zero(power, slope, dtype):
+    loss, y = fl.Tweedie(power), np.array([0, 2], dtype)
+    value, grad = loss.value_and_grad(y, y, reduction="sum")
+    assert (value, *grad) == (0, slope, 0)
+    assert fl.validate(loss, y, y).ok
+    if power:
+        with pytest.raises(ValueError, match=r"y_pred\[1\] is 0.0.*or 0 where the target is 0"):
+            loss(y, 0 * y)
+
+
+def test_the_terms_of_a_likelihood_cancel():
+    assert fl.Poisson(full=True)(single(1e7), single(1e7)) == approx(8.977986, rel=1e-6)

@@ -69,7 +69,8 @@ class Tweedie(_OfMean):
         at_power = f"at power {self.power:g}"
         return {
             TARGET: f"a target {'>' if self.power >= 2 else '≥'} 0 {at_power}",
-            PREDICTION: f"a prediction > 0 {at_power}",
+            PREDICTION: f"a prediction > 0 {at_power}"
+            + (", or 0 where the target is 0" if self.power < 2 else ""),
         }
 
 
