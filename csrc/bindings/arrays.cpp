@@ -57,6 +57,13 @@ int export_memory(PyObject* owner, Py_buffer* view, int flags) {
                            flags);
 }
 
+// NumPy makes what comes through DLPack read-only.
+void prepare_output(py::handle fresh) {
+  PyArrayObject* array = as_array(fresh);
+  PyArray_ENABLEFLAGS(array, NPY_ARRAY_WRITEABLE);
+  prefer_huge_pages(PyArray_DATA(array), static_cast<size_t>(PyArray_NBYTES(array)));
+}
+
 }  // namespace
 
 PyArrayObject* as_array(py::handle object) {
@@ -115,6 +122,7 @@ void define_buffers(py::module_& module) {
   owner_type = reinterpret_cast<PyTypeObject*>(PyType_FromSpec(&spec));
   if (owner_type == nullptr) throw py::error_already_set();
   module.def("drop_idle_buffers", drop_idle_buffers);
+  module.def("prepare_output", prepare_output);
 }
 
 ReleaseGilFor::~ReleaseGilFor() {

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -191,6 +192,15 @@ size_t round_up(size_t bytes, size_t grain) { return (bytes + grain - 1) / grain
 
 }  // namespace
 
+void prefer_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] size_t bytes) {
+#ifdef MADV_HUGEPAGE
+  if (bytes < 2 * huge_page) return;
+  const auto start = reinterpret_cast<uintptr_t>(data);
+  const size_t skipped = round_up(start, static_cast<size_t>(getpagesize())) - start;
+  madvise(static_cast<char*>(data) + skipped, bytes - skipped, MADV_HUGEPAGE);
+#endif
+}
+
 Buffer acquire_buffer(size_t bytes) {
   if (const size_t lines = round_up(bytes, cache_line); lines < smallest_mapped)
     return spares.acquire(lines);
@@ -200,9 +210,7 @@ Buffer acquire_buffer(size_t bytes) {
   void* data = map(capacity);
   if (data == nullptr && make_room()) data = map(capacity);
   if (data == nullptr) throw std::bad_alloc();
-#ifdef MADV_HUGEPAGE
-  if (grain == huge_page) madvise(data, capacity, MADV_HUGEPAGE);
-#endif
+  prefer_huge_pages(data, capacity);
   return {data, capacity};
 }
 

@@ -16,6 +16,9 @@ struct Buffer {
   bool in_a_loop = false;
 };
 
+// Cuts the page faults of large memory that is about to be filled.
+void prefer_huge_pages(void* data, size_t bytes);
+
 // Aligned to a cache line. Throws std::bad_alloc. The caller of these two holds the GIL.
 Buffer acquire_buffer(size_t bytes);
 void release_buffer(Buffer buffer);

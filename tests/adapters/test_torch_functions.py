@@ -72,7 +72,7 @@ def test_signature(name):
 
 @variants
 @reductions
-@pytest.mark.parametrize("shape", [(), (1,), (7, 3), (9000,), (150, 130)], ids=str)
+@pytest.mark.parametrize("shape", [(), (1,), (7, 3), (9000,), (400, 330)], ids=str)
 def test_values_and_gradients(name, keywords, reduction, shape):
     keywords = {**keywords, "reduction": reduction}
     assert is_fused(assert_match(name, operands(name, shape), keywords))

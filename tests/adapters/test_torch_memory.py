@@ -33,7 +33,7 @@ CRITERIA = {
 criteria = pytest.mark.parametrize("name", CRITERIA)
 reductions = pytest.mark.parametrize("reduction", ["mean", "none"])
 # Results are copied into small tensors, and written straight into large ones.
-SMALL, LARGE = 7, 20_011
+SMALL, LARGE = 7, 140_003
 
 
 def leaves(size, dtype=torch.float64):
@@ -131,7 +131,7 @@ def test_every_tensor_can_be_resized(name, reduction, size, dtype):
     ],
 )
 def test_large_results_of_any_layout(make):
-    x = make(leaves((400, 100), torch.float32)[0].detach()).requires_grad_()
+    x = make(leaves((900, 300), torch.float32)[0].detach()).requires_grad_()
     y, scale = torch.zeros(x.shape), torch.full((*x.shape, 1), 2.0, requires_grad=True)
     array = x.detach().resolve_neg().clone().numpy()
     expected = fl.LaplaceNLL().value_and_grad(y, array, scale, reduction="none")

@@ -4,13 +4,13 @@ A tensor that `torch.from_numpy` makes could never be resized, nor could a `.gra
 """
 
 from collections.abc import Callable, Sequence
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from fusedloss import _core
 from fusedloss._inputs._tensors import shared
 from fusedloss._keywords import NanPolicy
 from fusedloss._loss import Loss
@@ -21,7 +21,7 @@ Operands = Sequence[Any]
 PLAIN = (Tensor, torch.nn.Parameter)
 _SINGLE = (torch.float32, torch.float16, torch.bfloat16)
 # A smaller result is quicker to copy than to have written in place.
-_FEWEST_IN_PLACE = 1 << 14
+_FEWEST_IN_PLACE = 1 << 17
 
 
 class Job(NamedTuple):
@@ -111,12 +111,15 @@ def _arguments(job: Job, operands: Operands) -> tuple[list[Any], dict[str, Any]]
 def _room_like(input: Tensor) -> tuple[Tensor, Any]:
     """A tensor for an elementwise result, and its memory as `out`."""
     tensor = torch.empty_like(input, dtype=result_dtype(input), device="cpu")
-    # What comes through DLPack may be read-only.
-    interface = shared(torch, tensor).__array_interface__ | {"data": (tensor.data_ptr(), False)}
-    return tensor, np.asarray(SimpleNamespace(__array_interface__=interface, tensor=tensor))
+    out = shared(torch, tensor)
+    _core.prepare_output(out)
+    return tensor, out
 
 
 def _copied(found: Any) -> Tensor:
     if isinstance(found, float):
         return torch.tensor(found, dtype=torch.float64, device="cpu")
-    return torch.from_numpy(found).clone()
+    borrowed = torch.from_numpy(found)
+    if found.size < _FEWEST_IN_PLACE:
+        return borrowed.clone()
+    return _room_like(borrowed)[0].copy_(borrowed)
