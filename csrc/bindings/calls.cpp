@@ -137,7 +137,7 @@ py::object summarise(const py::sequence& capsules, const py::tuple& arrays, uint
   {
     const ReleaseGilFor release(bound.layout.size());
     const Escapes escapes = sweep(job, sink).escapes;
-    if (finished && in_doubt(job, escapes)) throw OutOfRange();
+    if (finished && escapes && in_doubt(job, escapes)) throw OutOfRange();
     const size_t count = bound.layout.cells();
     if (!finished)
       secure(statistics, {sink.data, count}, count, escapes, [&] { return WideCells(job); });

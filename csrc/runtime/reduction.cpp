@@ -47,10 +47,11 @@ class Slopes {
     const size_t cells = slope_.size();
     const Statistic* const list[] = {statistic.root ? &statistic : statistic.divisor.get()};
     const Job job{data, std::span(list, list[0] != nullptr ? 1 : 0)};
-    std::vector<double> states(job.fields() * cells);
+    states_.resize(job.fields() * cells);
+    const States states{states_.data(), cells};
     Escapes escapes;
     try {
-      escapes = sweep(job, {states.data(), {}}).escapes;
+      escapes = sweep(job, {states.data, {}}).escapes;
     } catch (const Fault&) {
       // The loss's own sweep may find an earlier fault.
       const Statistic* const all[] = {&statistic, statistic.divisor.get()};
@@ -60,13 +61,13 @@ class Slopes {
     std::vector<double>& found = statistic.root ? bend_ : divisors_;
     found.resize(job.statistics.size() * cells);
     const EscapeWatch watch;
-    finish_states(data.isa, job.statistics, {states.data(), cells}, {},
+    finish_states(data.isa, job.statistics, states, {},
                   statistic.root ? Finish::root_mean : Finish::mean, {found.data(), cells}, cells);
     escapes.merge(watch.seen());
-    bool out_of_range = in_doubt(job.statistics, {states.data(), cells}, cells, escapes);
+    bool out_of_range = in_doubt(job.statistics, states, cells, escapes);
     bool unbounded = false;
     for (size_t i = 0; i < cells; ++i) {
-      const double weight = Sum::load({&states[i], cells}).sum().number;
+      const double weight = Sum::load({&states_[i], cells}).sum().number;
       const double divisor = found.empty() ? 1 : found[i] * (statistic.root ? 2 : 1 / percent);
       slope_[i] = slope_of(weight, divisor);
       const bool flat = weight == 0 || divisor == 0;
@@ -82,6 +83,8 @@ class Slopes {
 
   // Set if float64 could not hold the slopes.
   std::optional<WideCells> wide;
+
+  [[nodiscard]] const double* weights() const { return states_.data(); }
 
   void divide(double* means) const {
     for (size_t i = 0; i < divisors_.size(); ++i) {
@@ -134,31 +137,32 @@ class Slopes {
     }
   }
 
-  std::vector<double> slope_, bend_, divisors_, unbounded_slope_;
+  std::vector<double> states_, slope_, bend_, divisors_, unbounded_slope_;
   std::vector<Wide> wide_slopes_, wide_bends_;
 };
 
-// The inputs are gone after this sweep, so a sum that is in doubt can only be refused.
-ScalarDerivatives sweep_once(const Job& job, Finish how, double* cells) {
-  const Statistic& statistic = *job.statistics[0];
+// Once the inputs are overwritten, a value that is in doubt can only be refused. `weights` are the
+// cells' divisors, or null.
+void require_sound(const Job& job, const double* values, const double* weights, Escapes escapes) {
   const size_t count = job.data.layout.cells();
   std::vector<double> room(job.fields() * count);
-  const States states{room.data(), count};
-  auto [by_scalar, escapes] = sweep(job, {states.data, {}});
-  finish_states(job.data.isa, job.statistics, states, {}, how, {cells, count}, count);
-  // Only a divisor can magnify what an underflow took, and a sum has no use for the weight.
-  if (how == Finish::sum) std::fill_n(states.data, fields_of[0] * count, 1.0);
-  if (how == Finish::sum || (statistic.is_separable() && !job.data.inputs[weight])) {
-    escapes.underflow = false;
+  for (size_t i = 0; i < count; ++i) {
+    room[i] = weights != nullptr ? weights[i] : 1;
+    room[fields_of[0] * count + i] = values[i] * room[i];
   }
-  if (in_doubt(job.statistics, states, count, {escapes.overflow, escapes.underflow})) {
+  const States states{room.data(), count};
+  // Only a divisor can magnify what an underflow took, and a root's has been looked at.
+  const Statistic& statistic = *job.statistics[0];
+  const bool magnified =
+      weights != nullptr && !statistic.root && (statistic.divisor || job.data.inputs[weight]);
+  if (in_doubt(job.statistics, states, count, {escapes.overflow, escapes.underflow && magnified})) {
     throw OutOfRange(
         "a sum over the elements leaves the range of float64, and out has overwritten an input: "
         "give out an array of its own");
   }
-  if (in_doubt(job.statistics, states, count, escapes))
+  if (in_doubt(job.statistics, states, count, {.negative_infinity = escapes.negative_infinity})) {
     throw Fault{0, Fault::cancelling, prediction};
-  return by_scalar;
+  }
 }
 
 }  // namespace
@@ -184,11 +188,14 @@ ScalarDerivatives reduce_loss(const Data& data, const Statistic& statistic, bool
     write_values(*slopes->wide, data, statistic, how, cells);
     return by_scalar;
   }
-  const auto [by_scalar, escapes] =
-      outputs.overwrite_inputs ? Swept{sweep_once(job, how, cells), {}} : sweep(job, {cells, how});
-  if (slopes) slopes->divide(cells);
-  if (in_doubt(job, escapes))
+  const auto [by_scalar, escapes] = sweep(job, {cells, how});
+  if (escapes && outputs.overwrite_inputs) {
+    require_sound(job, cells, slopes ? slopes->weights() : nullptr, escapes);
+  } else if (escapes && in_doubt(job, escapes)) {
     write_values(sum_widely(data, statistic), data, statistic, how, cells);
+    return by_scalar;
+  }
+  if (slopes) slopes->divide(cells);
   return by_scalar;
 }
 

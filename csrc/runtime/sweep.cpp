@@ -71,12 +71,13 @@ class Sweep {
       totals->weight.store({fields, 1});
       totals->value.store(field_of({fields, 1}, fields_of[0]));
       emit({fields, 1}, 0, 1);
-      // Only the division is left to escape, which is quicker to foresee than to watch.
-      const double sum = totals->value.sum().number;
-      const double weight =
-          job_.data.is_weighted() ? totals->weight.sum().number : static_cast<double>(layout_.rows);
-      const bool escaped = sum != 0 && !std::isnormal(sum / weight);
-      return {{}, {escaped, escaped}};
+      // Only the division is left to escape, and it can't with numbers of ordinary size.
+      const auto is_extreme = [](const Sum& total) {
+        const double size = std::abs(total.high.number);
+        return size > 0x1p500 || (size < 0x1p-500 && size != 0);
+      };
+      if (!is_extreme(totals->value) && !is_extreme(totals->weight)) return {};
+      return {{}, {.overflow = true, .underflow = true}};
     }
     const size_t tasks = std::min(units_, task_count(layout_.size(), job_.cost()));
     const size_t cells = layout_.cells();
@@ -85,7 +86,7 @@ class Sweep {
     partials_ = {partial_room.get(), partial_stride};
     const bool scalar_third = job_.outputs != nullptr && job_.outputs->order > 0 &&
                               job_.data.inputs[third] && !job_.outputs->results[grad_third];
-    std::vector<Sum> derivatives(scalar_third ? 2 * tasks : 0);
+    std::vector<ScalarDerivative> derivatives(scalar_third ? 2 * tasks : 0);
 
     Escapes escapes = run_tiles(job_, tasks, job_.nanoseconds(), [&](Tile& tile, Tasks& mine) {
       thread_local std::vector<double> room;
@@ -93,7 +94,7 @@ class Sweep {
       const States states{room.data(), width_};
       while (const auto task = mine.next()) {
         tile.optimistically([&] {
-          std::ranges::fill(tile.scalar_derivatives, Sum{});
+          std::ranges::fill(tile.scalar_derivatives, ScalarDerivative{});
           for (size_t unit = units_ * *task / tasks; unit < units_ * (*task + 1) / tasks; ++unit) {
             short_slabs_ ? reduce_slabs(tile, unit, states) : reduce_range(tile, unit, states);
           }
@@ -110,9 +111,10 @@ class Sweep {
       emit(partials_, 0, cells);
       escapes.merge(watch.seen());
     }
-    Sum totals[2];
+    if (!scalar_third) return {{}, escapes};
+    ScalarDerivative totals[2];
     for (size_t i = 0; i < derivatives.size(); ++i) totals[i % 2].merge(derivatives[i]);
-    return {{totals[0].sum().number, totals[1].sum().number}, escapes};
+    return {{totals[0].sum(), totals[1].sum()}, escapes};
   }
 
  private:

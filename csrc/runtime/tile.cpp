@@ -137,7 +137,8 @@ Values Tile::deliver(Loader<T>& loader, const Statistic& statistic, const Block<
       const bool stream = outputs_.stream && !outputs_.overwrite_inputs;
       scatter(loader.kernels, staged, to, start_, size_, stream);
     } else if (result != value) {
-      scalar_derivatives[result == grad_third ? 0 : 1].add(loader.kernels.sum(staged, size_));
+      scalar_derivatives[result == grad_third ? 0 : 1].ordinary.add(
+          loader.kernels.sum(staged, size_));
     }
   }
   const T* weights = statistic.reducer != Reducer::total ? loader.weights() : nullptr;
@@ -223,6 +224,12 @@ void Tile::rework(size_t statistic, const Block<double>& block, size_t i, double
   }
   if (exact[grad] != 0.0 && chain.bend != 0.0) {
     exact[hess] = exact[hess] - exact[grad] * chain.bend * exact[grad];
+  }
+  for (const Result result : {grad_third, hess_third}) {
+    const bool is_summed = block.results[result] != nullptr && !outputs_.results[result];
+    if (!is_summed || !(abs(exact[result]) > 0x1p960)) continue;
+    Wide& huge = scalar_derivatives[result == grad_third ? 0 : 1].huge;
+    huge = huge + std::exchange(exact[result], 0.0);
   }
   write([&](Result result) { return to_double(exact[result]); });
   const double rounded = block.results[value][i];

@@ -31,6 +31,18 @@ struct Chain {
   Wide slope = 1.0, bend = 0.0;
 };
 
+// The sum of the elements' derivatives by a scalar third argument.
+struct ScalarDerivative {
+  Sum ordinary;
+  Wide huge = 0.0;  // The terms that could overflow it.
+
+  void merge(const ScalarDerivative& other) {
+    ordinary.merge(other.ordinary);
+    huge = huge + other.huge;
+  }
+  [[nodiscard]] double sum() const { return to_double(huge + ordinary.sum().number); }
+};
+
 // One thread's worker.
 class Tile {
  public:
@@ -60,8 +72,7 @@ class Tile {
   Escapes escapes();
 
   std::optional<Fault> fault;
-  // The derivatives by a scalar third argument, so far.
-  Sum scalar_derivatives[2];
+  ScalarDerivative scalar_derivatives[2];
 
  private:
   // Both lower the processor's range flags, and return whether any was raised.

@@ -61,7 +61,6 @@ bool in_doubt(std::span<const Statistic* const> statistics, States states, size_
 }
 
 bool in_doubt(const Job& job, Escapes escapes) {
-  if (!escapes) return false;
   const size_t count = job.data.layout.cells();
   std::vector<double> states(job.fields() * count);
   sweep({job.data, job.statistics}, {states.data(), {}});

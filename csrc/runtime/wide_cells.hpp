@@ -11,7 +11,7 @@ namespace fusedloss {
 // don't.
 bool in_doubt(std::span<const Statistic* const> statistics, States states, size_t count,
               Escapes escapes);
-// The same after a sweep that kept no states. It reads the data again if there were escapes.
+// The same after a sweep that kept no states. It reads the data again.
 bool in_doubt(const Job& job, Escapes escapes);
 
 // Whether some sum is NaN or so close to 0 that it has lost digits, or its weight is infinite.

@@ -1,12 +1,13 @@
 """Finished statistics that may lie outside float64's range, and the way back into it."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+
+_SAFE_SUM = 1e308
 
 
 class Scaled(NamedTuple):
@@ -42,8 +43,8 @@ class Scaled(NamedTuple):
 def average(values: Floats) -> Any:
     """The mean along the last axis, even where the sum overflows."""
     count = values.shape[-1]
+    if values.ndim == 1 and abs(sum(values.tolist())) < _SAFE_SUM:
+        return float(np.add.reduce(values)) / count  # Quicker than silencing NumPy.
     with np.errstate(all="ignore"):
         mean = values.sum(axis=-1) / count
-        if math.isinf(mean) if values.ndim == 1 else np.isinf(mean).any():
-            return np.where(np.isinf(mean), (values / count).sum(axis=-1), mean)
-    return mean
+        return np.where(np.isinf(mean), (values / count).sum(axis=-1), mean)

@@ -124,6 +124,14 @@ def test_a_mean_whose_terms_or_sum_overflow():
     assert fl.Bias()([-1e308, 1e308, 0], [1e308, -1e308, 3]) == pytest.approx(1)
 
 
+def test_derivatives_by_a_scalar_whose_terms_overflow():
+    loss = fl.LaplaceNLL()
+    _, (_, by_scale), (_, bend) = loss.value_grad_hess([0, 0], [0, 1], 1e-200)
+    assert (by_scale, bend) == (-np.inf, np.inf)
+    scale = 2.0**-1040
+    assert loss.value_and_grad([0, 0], [0, 2 * scale], scale)[1][1] == 0
+
+
 def test_a_value_beyond_float64_rounds_to_its_ends():
     for r, expected in ((1e200, np.inf), (1e-200, 0)):
         y, p = np.zeros(3), np.full(3, r)
@@ -141,6 +149,11 @@ def test_an_overwritten_input_cannot_be_read_again():
     p = np.full(2, 1e308)
     with pytest.raises(ValueError, match="range of float64, and out has overwritten"):
         fl.MAE().value_and_grad(np.zeros(2), p, out=p)
+    p, weights = np.full(2, 1e-12), np.full(2, 1e-290)
+    with pytest.raises(ValueError, match="range of float64, and out has overwritten"):
+        fl.MSE().value_and_grad(np.zeros(2), p, sample_weight=weights, out=p)
+    p, weights = np.array([0.1, 3.0]), np.array([1e-320, 1.0])
+    assert fl.MSE().value_and_grad(np.zeros(2), p, sample_weight=weights, out=p)[0] == 9
 
 
 @pytest.mark.parametrize("loss", [*DEGREES, fl.MSE()], ids=repr)

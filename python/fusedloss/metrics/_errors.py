@@ -18,9 +18,7 @@ _SQUARED_LOG_ERROR = Sweep(*MSLE()._statistics(), needs=MSLE()._needs())
 # The percentage has a finite limit at an infinite target, which the second statistic refuses.
 _PERCENTAGE_ERROR = Sweep(*MAPE(eps=sys.float_info.epsilon)._statistics(), Statistic("target"))
 _LARGEST_ERROR = Sweep(*MaxError()._statistics())
-_LARGEST_ERROR_AND_TARGET = Sweep(
-    *MaxError()._statistics(), Statistic("absolute_target", reducer="largest")
-)
+_LARGEST_ERROR_AND_TARGET = Sweep(*MaxError()._statistics(), Statistic("absolute_target"))
 
 
 def mean_absolute_error(
@@ -89,8 +87,10 @@ def max_error(y_true: Any, y_pred: Any) -> float:
     sample.require_one_output()
     if not sample.has_long_integers():
         return sample.summarise(_LARGEST_ERROR).item()
-    error, target = sample.summarise(_LARGEST_ERROR_AND_TARGET)[:, 0].tolist()
-    return float(sample.exact_errors().max() if target > EXACT_TARGET else error)
+    error, size = sample.summarise(_LARGEST_ERROR_AND_TARGET)[:, 0].tolist()
+    # The sum of the targets comes almost free, and usually rules out a large one.
+    exact = sample.exact_errors() if size * sample.rows >= EXACT_TARGET else None
+    return float(error if exact is None else exact.max())
 
 
 def _roots(sample: Sample, sweep: Sweep) -> Floats:

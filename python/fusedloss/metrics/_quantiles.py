@@ -13,7 +13,7 @@ from fusedloss._keywords import ALL_AXES, REDUCTIONS
 from fusedloss._statistic import Statistic
 from fusedloss.metrics._arguments import as_number
 from fusedloss.metrics._multioutput import combine, narrowed, read_multioutput, share_explained
-from fusedloss.metrics._sample import ABSOLUTE_ERROR, EXACT_TARGET, RAISE, Floats, Sample, Sweep
+from fusedloss.metrics._sample import ABSOLUTE_ERROR, RAISE, Floats, Sample, Sweep
 
 _ELEMENTWISE = REDUCTIONS.index("none")
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
@@ -95,9 +95,8 @@ def _is_single(dtype: np.dtype[Any]) -> bool:
 def _absolute_errors(sample: Sample, single: bool) -> NDArray[Any]:
     """A new array of shape (outputs, rows): float32 if `single`, unless that might overflow."""
     total = sum(sample.summarise_unweighted(ABSOLUTE_ERROR)[0].tolist()) * sample.rows
-    target = sample.target
-    if sample.has_long_integers() and max(-int(target.min()), int(target.max())) > EXACT_TARGET:
-        return sample.exact_errors().T.astype(np.float64, order="C")
+    if (exact := sample.exact_errors()) is not None:
+        return exact.T.astype(np.float64, order="C")
     dtype = np.float32 if single and total < _FLOAT32_MAX else np.float64
     errors = np.empty((sample.outputs, sample.rows), dtype)
     (kernel,) = ABSOLUTE_ERROR.kernels

@@ -86,11 +86,17 @@ class Sample:
         ]
         return max(widths, default=8) < 8
 
-    def exact_errors(self) -> NDArray[np.uint64]:
-        """|y_pred − y_true| of integers, with no rounding first."""
-        larger: NDArray[np.uint64] = np.maximum(self.target, self.prediction).view(np.uint64)
-        larger -= np.minimum(self.target, self.prediction).view(np.uint64)
-        return larger
+    def exact_errors(self) -> NDArray[np.uint64] | None:
+        """|y_pred − y_true|, if they are integers that would lose digits as floats."""
+        target, prediction = self.target, self.prediction
+        if (
+            not self.has_long_integers()
+            or max(-int(target.min()), int(target.max())) < EXACT_TARGET
+        ):
+            return None
+        errors: NDArray[np.uint64] = np.maximum(target, prediction).view(np.uint64)
+        errors -= np.minimum(target, prediction).view(np.uint64)
+        return errors
 
     def has_long_integers(self) -> bool:
         """Whether the difference has a 64-bit integer type, which float64 may round."""
