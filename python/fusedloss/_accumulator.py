@@ -1,6 +1,5 @@
 """Losses over data that arrives in batches, or is spread over many processes."""
 
-import threading
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
@@ -10,15 +9,16 @@ from fusedloss import _groups, _stored
 from fusedloss._evaluate import paired, plan_for
 from fusedloss._groups import Summary
 from fusedloss._keywords import NAN_POLICIES, NanPolicy, choice
+from fusedloss._layout import Layout
 from fusedloss._loss import Loss
-from fusedloss._tally import Tally
+from fusedloss._tally import Seen, Tally
 
 
 class Accumulator:
     """Gives what `evaluate` would on all its batches together, without keeping them.
 
     `axis` is None, or 0 for one value a column. Memory grows with the groups and the columns, and
-    never with the rows. Several threads may feed one accumulator.
+    never with the rows. A batch counts in one step, so threads and signal handlers may share it.
     """
 
     def __init__(
@@ -35,7 +35,6 @@ class Accumulator:
         self._axis: Literal[0] | None = None if axis is None else 0
         self._nan_policy = nan_policy
         self._tally = Tally(self._plan)
-        self._lock = threading.Lock()
 
     def update(
         self,
@@ -49,8 +48,8 @@ class Accumulator:
         """Add a batch of rows, and return the accumulator. A refused batch changes nothing."""
         call = paired(self._plan, y_true, y_pred, third, sample_weight, groups)
         summary = _groups.summarise(self._plan, call, groups, self._axis, self._nan_policy)
-        with self._lock:
-            self._tally.add(summary, call.shape[0] if call.shape else 1)
+        layout = Layout.of(summary).named(self._plan, call, y_true, y_pred, third, sample_weight)
+        self._tally.add(Seen(call.shape[0] if call.shape else 1, layout, summary))
         return self
 
     def merge(self, other: "Accumulator") -> Self:
@@ -64,21 +63,16 @@ class Accumulator:
                     f"can't merge accumulators that differ in {name}: "
                     f"{mine[name]!r} and {theirs[name]!r}"
                 )
-        summary, rows = other._snapshot()
-        if summary is not None:
+        if (seen := other._tally.seen()) is not None:
+            labels, states = seen.summary
             # The same losses may be listed in another order.
-            states = [summary.states[other._plan.fields[part]] for part in self._plan.fields]
-            with self._lock:
-                self._tally.add(Summary(summary.labels, np.concatenate(states)), rows)
+            parts = [states[other._plan.fields[part]] for part in self._plan.fields]
+            self._tally.add(seen._replace(summary=Summary(labels, np.concatenate(parts))))
         return self
 
     def result(self) -> dict[str, Any]:
         """Each loss's value so far, as `evaluate` returns it. More batches may follow."""
-        summary, _ = self._snapshot()
-        if summary is None:
-            raise ValueError("the result is a mean of nothing: the accumulator has had no batch")
-        columns = 0 if self._axis is None else summary.states.ndim - 2
-        return _groups.results(self._plan, summary, columns, self._nan_policy)
+        return self._results(self._summary())
 
     def to_dict(self) -> dict[str, Any]:
         """The whole state as strict JSON, which `from_dict` of any later release restores."""
@@ -95,14 +89,14 @@ class Accumulator:
         return accumulator
 
     def __getstate__(self) -> dict[str, Any]:
-        contents = _stored.Contents(self._plan, self._axis, self._nan_policy, *self._snapshot())
+        contents = _stored.Contents(self._plan, self._axis, self._nan_policy, self._tally.seen())
         return _stored.write(contents)
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
-        plan, axis, nan_policy, summary, rows = _stored.read(state)
+        plan, axis, nan_policy, seen = _stored.read(state)
         Accumulator.__init__(self, plan.losses, axis=axis, nan_policy=nan_policy)
-        if summary is not None:
-            self._tally.add(summary, rows)
+        if seen is not None:
+            self._tally.add(seen)
 
     def __repr__(self) -> str:
         settings = ", ".join(f"{name}={value!r}" for name, value in self._settings().items())
@@ -114,6 +108,12 @@ class Accumulator:
     def _blank(self) -> "Accumulator":
         return Accumulator(**self._settings())
 
-    def _snapshot(self) -> tuple[Summary | None, int]:
-        with self._lock:
-            return self._tally.summary(), self._tally.rows
+    def _summary(self) -> Summary:
+        seen = self._tally.seen()
+        if seen is None:
+            raise ValueError("the result is a mean of nothing: the accumulator has had no batch")
+        return seen.summary
+
+    def _results(self, summary: Summary) -> dict[str, Any]:
+        columns = 0 if self._axis is None else summary.states.ndim - 2
+        return _groups.results(self._plan, summary, columns, self._nan_policy)

@@ -30,9 +30,7 @@ class Divisor(NamedTuple):
 def divisor_of(loss: Loss, total: Accumulator, *unbounded: float) -> Divisor:
     """From an accumulator of `loss` alone. Raises if the value is undefined."""
     (value,) = total.result().values()
-    summary, _ = total._snapshot()
-    assert summary is not None
-    states = summary.states[:, 0]
+    states = total._summary().states[:, 0]
     _, *below = _core.finish(loss._plan.kernels, states).tolist()
     further = 2 * value if loss._rooted else below[0] / 100 if below else 1.0
     return Divisor(sum(states[loss._plan.fields[None]].tolist()), further, sum(unbounded))

@@ -1,5 +1,6 @@
 """Reads a column of group labels, from any library, as one integer a row."""
 
+import contextlib
 import numbers
 import reprlib
 import sys
@@ -16,6 +17,9 @@ from fusedloss._inputs._arrays import library_of
 Labels = NDArray[Any]
 
 _RULE = "groups must hold integers, strings or a categorical"
+# Each holds the ones before it, as in a single column that mixes them.
+_NUMBERS = (bool, int, float)
+EXACT_IN_FLOAT64 = 2**53
 
 
 class Coded(NamedTuple):
@@ -47,6 +51,31 @@ def label_array(labels: Sequence[Any]) -> Labels:
             if np.iinfo(dtype).min <= low and high <= np.iinfo(dtype).max:
                 return np.array(labels, dtype)
     return np.fromiter(labels, kind if kind in (bool, float) else object, len(labels))
+
+
+def typical_label(labels: Labels) -> Any:
+    """One that shows their type, or None if there are none. Of integers, the farthest from 0."""
+    if not len(labels):
+        return None
+    first = labels.item(0)
+    return max(int(labels.min()), int(labels.max()), key=abs) if type(first) is int else first
+
+
+def common_label(old: Any, new: Any) -> Any:
+    """The typical label of two batches together. Raises if no one column could hold both."""
+    both = f"the labels so far are like {old!r}, and the new ones are like {new!r}"
+    if type(old) in _NUMBERS and type(new) in _NUMBERS:
+        narrow, wide = sorted((old, new), key=lambda x: (_NUMBERS.index(type(x)), abs(x)))
+        if type(narrow) is int and type(wide) is float and abs(narrow) > EXACT_IN_FLOAT64:
+            raise TypeError(f"{both}: floats can't keep such large integers apart")
+        return wide
+    # Dates with and without a zone have one type, and yet no order.
+    with contextlib.suppress(TypeError):
+        if (isinstance(old, type(new)) or isinstance(new, type(old))) and (
+            old == new or sorted((old, new))
+        ):
+            return old
+    raise TypeError(f"{both}: labels must be of one type")
 
 
 def _from_numpy(given: Any) -> Coded:
@@ -105,7 +134,9 @@ def _from_polars(given: Any) -> Coded:
         _refuse_missing(column.is_null().to_numpy())
     if column.dtype == pl.String:
         # Categories of our own, since the default ones are shared with the caller's columns.
-        column = column.cast(pl.Categorical(pl.Categories.random()))
+        # Before Polars 1.32, every column has its own.
+        own = [pl.Categories.random()] if hasattr(pl, "Categories") else []
+        column = column.cast(pl.Categorical(*own))
     if isinstance(column.dtype, pl.Categorical | pl.Enum):
         codes = column.to_physical().to_numpy()
         return factorised(codes, lambda rows: label_array(column.gather(rows).to_list()))
@@ -122,9 +153,7 @@ def _from_arrow(given: Any) -> Coded:
         given = pa.chunked_array([given])
     if not isinstance(given, pa.ChunkedArray):
         raise TypeError(f"{_RULE}, not {type(given).__name__}")
-    if given.type == pa.string_view():  # Arrow can't select from these.
-        given = given.cast(pa.large_string())
-    if given.type in (pa.string(), pa.large_string()):
+    if given.type in (pa.string(), pa.large_string(), pa.string_view()):
         given = given.dictionary_encode()
     elif pa.types.is_dictionary(given.type):
         given = _with_one_dictionary(given, pa)
@@ -135,7 +164,15 @@ def _from_arrow(given: Any) -> Coded:
     if not len(given):
         return _from_numpy([])
     codes = pa.chunked_array([chunk.indices for chunk in given.chunks]).to_numpy()
-    return _categorical(codes, given.chunks[-1].dictionary, lambda used: used.to_pylist())
+    categories = _without_views(given.chunks[-1].dictionary, pa)
+    return _categorical(codes, categories, lambda used: used.to_pylist())
+
+
+def _without_views(values: Any, pa: Any) -> Any:
+    """Arrow can't select from string views, and release 17 can't cast them."""
+    if values.type != pa.string_view():
+        return values
+    return pa.array(values.to_numpy(zero_copy_only=False), pa.large_string())
 
 
 def _with_one_dictionary(column: Any, pa: Any) -> Any:
@@ -143,6 +180,11 @@ def _with_one_dictionary(column: Any, pa: Any) -> Any:
     values = column.type.value_type
     if values == pa.string_view():
         values = pa.large_string()
+        chunks = [
+            pa.DictionaryArray.from_arrays(chunk.indices, _without_views(chunk.dictionary, pa))
+            for chunk in column.chunks
+        ]
+        column = pa.chunked_array(chunks, pa.dictionary(column.type.index_type, values))
     # The chunks together may have more values than a narrow index can count.
     column = column.cast(pa.dictionary(pa.int32(), values))
     if not any(chunk.dictionary.null_count for chunk in column.chunks):
@@ -181,10 +223,12 @@ def _plain_labels(
             raise _missing(name(position))
     plain = list(map(_plain, values))
     kinds = set(map(type, plain))
-    if categories and kinds == {int, float}:
-        return np.array(plain, np.float64)
     if kinds == {int, bool}:
         return label_array(list(map(int, plain)))
+    if categories and len(kinds) > 1 and kinds <= set(_NUMBERS):
+        exact = (abs(label) <= EXACT_IN_FLOAT64 for label in plain if type(label) is int)
+        if all(exact):
+            return np.array(plain, np.float64)
     for position, label in enumerate(plain):
         if not (categories or type(label) in (str, int, bytes, bool)):
             raise TypeError(f"{name(position)} is {reprlib.repr(label)}, but {_RULE}")

@@ -9,13 +9,12 @@ from numpy.typing import NDArray
 
 from fusedloss import _core
 from fusedloss._call import Call
-from fusedloss._group_labels import Coded, Labels, factorised, read_groups
+from fusedloss._group_labels import EXACT_IN_FLOAT64, Coded, Labels, factorised, read_groups
 from fusedloss._keywords import NAN_POLICIES, Axis, NanPolicy, choice
 from fusedloss._plan import Floats, Plan
 
 _SAMPLE_SIZE = 2048
 _SMALL_TABLE = 2**16
-_EXACT_IN_FLOAT64 = 2**53
 
 
 class Summary(NamedTuple):
@@ -81,7 +80,7 @@ def _likely_span(coded: Coded, columns: int) -> range | None:
         span = range(low - margin, high + margin + 1)
     length = span.stop - span.start
     cheap = length <= max(rows // 64, min(2 * rows + 64, _SMALL_TABLE // columns))
-    return span if cheap and max(-span.start, span.stop) <= _EXACT_IN_FLOAT64 else None
+    return span if cheap and max(-span.start, span.stop) <= EXACT_IN_FLOAT64 else None
 
 
 def _sweep(

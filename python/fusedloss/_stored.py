@@ -1,21 +1,34 @@
 """The stored form of an accumulator, for both `to_dict` and pickle. Later releases must read it.
 
-Version 1 names only public things:
+Version 2 names only public things:
 
-    format, version    "fusedloss.Accumulator" and 1
+    format, version    "fusedloss.Accumulator" and 2
     axis, nan_policy   the constructor's
     losses             a list of {name, class, parameters}
     data               null before the first batch, and then:
       rows             how many there were
-      columns          the shape of the columns that are scored apart
-      groups           null, or {type, labels}; bytes are written as Latin-1 text
-      weight           the total weight, as a "total"
-      sums             for each loss's name, its statistics in the order of `Loss._statistics`
+      unit             null, or the target's as text
+      columns          the cells that are scored apart, and what the batches called them:
+        shape
+        dimensions     the names of their axes, as far as they are known
+        names          a list of {argument, axis, coordinate, labels}, with the labels as text
+      keys             a list of {name, type, labels}, empty without groups. Group i has each key's
+                       label i. Bytes are written as Latin-1 text
+      models           a list of {name, weight, sums}:
+        weight         the total weight, as a "total"
+        sums           for each loss's name, its statistics in the order of `Loss._statistics`
+
+Today there is at most one key and one model, and their names are null. The format grows by more
+entries in those lists, new types of label (with entries of their own, such as a zone), and new
+classes of loss, whose parameters may be any JSON. A reader refuses whatever it doesn't know.
 
 A statistic is {kind: fields}, and a field lists its value in each cell, group by group. The fields
 of a "total" are a sum and its rounding error. "largest" has one field. "spread" has a weight, a
 mean and a sum of squared deviations, each with its rounding error. Numbers that JSON lacks are the
 strings "inf", "-inf" and "nan".
+
+Version 1 had the shape alone as `columns`, null or {type, labels} as `groups`, and `weight` and
+`sums` directly in `data`.
 """
 
 import math
@@ -30,12 +43,15 @@ from fusedloss._evaluate import plan_for
 from fusedloss._group_labels import Labels, label_array
 from fusedloss._groups import Summary, sorting_order
 from fusedloss._keywords import NAN_POLICIES, NanPolicy, choice
+from fusedloss._layout import ARGUMENTS, Layout, Place
 from fusedloss._loss import Loss
 from fusedloss._plan import Floats, Plan
+from fusedloss._possible import check_possible
 from fusedloss._statistic import Statistic
+from fusedloss._tally import Seen
 
 FORMAT = "fusedloss.Accumulator"
-VERSION = 1
+VERSION = 2
 
 _NON_FINITE = {"inf": math.inf, "-inf": -math.inf, "nan": math.nan}
 _LABEL_TYPES = {"int": int, "str": str, "bool": bool, "bytes": str, "float": float}
@@ -47,19 +63,18 @@ class Contents(NamedTuple):
     plan: Plan
     axis: Literal[0] | None
     nan_policy: NanPolicy
-    summary: Summary | None
-    rows: int
+    seen: Seen | None
 
 
 def write(contents: Contents) -> dict[str, Any]:
-    plan, axis, nan_policy, summary, rows = contents
+    plan, axis, nan_policy, seen = contents
     return {
         "format": FORMAT,
         "version": VERSION,
         "axis": axis,
         "nan_policy": nan_policy,
         "losses": [_write_loss(name, loss) for name, loss in plan.losses.items()],
-        "data": None if summary is None else _write_data(plan, summary, rows),
+        "data": None if seen is None else _write_data(plan, seen),
     }
 
 
@@ -73,19 +88,20 @@ def read(state: Any) -> Contents:
             f"{VERSION}: upgrade fusedloss"
         )
     try:
-        return _read_version_1(state)
+        return _read_version_2(_from_version_1(state) if _count("version", version) == 1 else state)
     except (ValueError, TypeError, OverflowError) as error:
         raise ValueError(f"the accumulator's state is damaged: {error}") from None
 
 
 def require_json(state: Mapping[str, Any], error: type[Exception]) -> None:
     """Refuse a state with labels that JSON can't hold."""
-    groups = state["data"] and state["data"]["groups"]
-    if groups and groups["type"] == _OBJECTS:
-        raise error(
-            f"JSON can't hold group labels such as {reprlib.repr(groups['labels'][:1])}: "
-            "use strings as the categories, or pickle the accumulator"
-        )
+    data = (_from_version_1(state) if state["version"] == 1 else state)["data"]
+    for key in data["keys"] if data else ():
+        if key["type"] == _OBJECTS:
+            raise error(
+                f"JSON can't hold group labels such as {reprlib.repr(key['labels'][:1])}: "
+                "use strings as the categories, or pickle the accumulator"
+            )
 
 
 def _write_loss(name: str, loss: Loss) -> dict[str, Any]:
@@ -99,22 +115,28 @@ def _write_loss(name: str, loss: Loss) -> dict[str, Any]:
     return {"name": name, "class": kind.__name__, "parameters": parameters}
 
 
-def _write_data(plan: Plan, summary: Summary, rows: int) -> dict[str, Any]:
-    labels, states = summary
-    groups = None
+def _write_data(plan: Plan, seen: Seen) -> dict[str, Any]:
+    rows, layout, (labels, states) = seen
+    keys = []
     if labels is not None:
         order = sorting_order(labels)
-        groups, states = _write_labels(labels[order].tolist()), states[:, order]
+        keys, states = [{"name": None, **_write_labels(labels[order].tolist())}], states[:, order]
     cells = states.reshape(len(states), states[0].size)
+    weight = {"total": _write_fields(cells[plan.fields[None]])}
+    sums = {
+        name: [{s.reducer: _write_fields(cells[plan.fields[s]])} for s in loss._statistics()]
+        for name, loss in plan.losses.items()
+    }
     return {
         "rows": rows,
-        "columns": list(states.shape[2:]),
-        "groups": groups,
-        "weight": {"total": _write_fields(cells[plan.fields[None]])},
-        "sums": {
-            name: [{s.reducer: _write_fields(cells[plan.fields[s]])} for s in loss._statistics()]
-            for name, loss in plan.losses.items()
+        "unit": layout.unit,
+        "columns": {
+            "shape": list(layout.columns),
+            "dimensions": list(layout.dimensions),
+            "names": [at._asdict() | {"labels": list(own)} for at, own in layout.names.items()],
         },
+        "keys": keys,
+        "models": [{"name": None, "weight": weight, "sums": sums}],
     }
 
 
@@ -138,29 +160,76 @@ def _write_scalar(value: Any) -> Any:
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _read_version_1(state: Mapping[str, Any]) -> Contents:
+def _from_version_1(state: Mapping[str, Any]) -> dict[str, Any]:
+    """The same state as version 2. It has no names or unit, so the next batch sets them."""
+    if state.get("data") is None:
+        return {**state, "version": 2}
+    entries = ("rows", "columns", "groups", "weight", "sums")
+    rows, shape, groups, weight, sums = _entries("data", state["data"], entries)
+    keys = []
+    if groups is not None:
+        kind, labels = _entries("groups", groups, ("type", "labels"))
+        keys = [{"name": None, "type": kind, "labels": labels}]
+    data = {
+        "rows": rows,
+        "unit": None,
+        "columns": {"shape": shape, "dimensions": [], "names": []},
+        "keys": keys,
+        "models": [{"name": None, "weight": weight, "sums": sums}],
+    }
+    return {**state, "version": 2, "data": data}
+
+
+def _read_version_2(state: Mapping[str, Any]) -> Contents:
     keys = ("format", "version", "axis", "nan_policy", "losses", "data")
     _, version, axis, nan_policy, listed, data = _entries("the state", state, keys)
-    _expect(_count("version", version) == 1, "version", version)
+    _expect(version == 2, "version", version)
     _expect(axis is None or _count("axis", axis) == 0, "axis", axis)
     choice("nan_policy", nan_policy, NAN_POLICIES)
     losses = dict(map(_read_loss, _list("losses", listed)))
     _expect(len(losses) == len(listed), "losses", listed)
     plan = plan_for(losses)
-    if data is None:
-        return Contents(plan, axis, nan_policy, None, 0)
+    return Contents(plan, axis, nan_policy, None if data is None else _read_data(plan, axis, data))
 
-    keys_of_data = ("rows", "columns", "groups", "weight", "sums")
-    rows, columns, groups, weight, sums = _entries("data", data, keys_of_data)
-    columns = [_count("columns", length) for length in _list("columns", columns)]
-    _expect(not columns or axis == 0 or plan.by_column, "columns", columns)
-    labels = None if groups is None else _read_labels(groups)
-    shape = (1 if labels is None else len(labels), *columns)
-    states = _read_states(plan, weight, sums, math.prod(shape))
-    has_rows = states[0].any() or (labels is not None and len(labels))
-    _expect(_count("rows", rows) > 0 or not has_rows, "rows", rows)
-    summary = Summary(labels, states.reshape(len(states), *shape))
-    return Contents(plan, axis, nan_policy, summary, rows)
+
+def _read_data(plan: Plan, axis: Literal[0] | None, data: Any) -> Seen:
+    entries = ("rows", "unit", "columns", "keys", "models")
+    rows, unit, columns, keys, models = _entries("data", data, entries)
+    _expect(unit is None or type(unit) is str, "unit", unit)
+    shape, dimensions, names = _entries("columns", columns, ("shape", "dimensions", "names"))
+    shape = [_count("columns", length) for length in _list("columns", shape)]
+    _expect(not shape or axis == 0 or plan.by_column, "columns", shape)
+    _expect(not shape or plan._heads in (None, shape[-1]), "columns", shape)
+    _expect(len(_texts("dimensions", dimensions)) <= len(shape), "dimensions", dimensions)
+    named = dict(_read_names(plan, shape, entry) for entry in _list("names", names))
+    _expect(len(named) == len(names), "names", names)
+
+    labels = _read_labels(*_list("keys", keys, 1)) if _list("keys", keys) else None
+    if labels is not None and "group" in plan.losses:
+        raise ValueError('it has both groups and a loss called "group"')
+    (model,) = _list("models", models, 1)
+    name, weight, sums = _entries("a model", model, ("name", "weight", "sums"))
+    _expect(name is None, "a model's name", name)
+    cells = (1 if labels is None else len(labels), *shape)
+    states = _read_states(plan, weight, sums, math.prod(cells))
+    # Every group has a row, and every row a group.
+    fewest = int(states[0].any()) if labels is None else len(labels)
+    _expect(_count("rows", rows) >= fewest and (cells[0] > 0 or rows == 0), "rows", rows)
+    summary = Summary(labels, states.reshape(len(states), *cells))
+    layout = Layout.of(summary)._replace(unit=unit, dimensions=tuple(dimensions), names=named)
+    return Seen(rows, layout, summary)
+
+
+def _read_names(plan: Plan, shape: list[int], entry: Any) -> tuple[Place, tuple[str, ...]]:
+    argument, axis, coordinate, labels = _entries("names", entry, (*Place._fields, "labels"))
+    _expect(argument in ARGUMENTS, "a named argument", argument)
+    _expect(coordinate is None or type(coordinate) is str, "a coordinate", coordinate)
+    _expect(
+        _count("a named axis", axis) > 0 and (not shape or axis <= len(shape)), "a named axis", axis
+    )
+    length = shape[axis - 1] if shape else plan._heads
+    _expect(len(_texts("names", labels)) == length, "names", labels)
+    return Place(argument, axis, coordinate), tuple(labels)
 
 
 def _read_loss(entry: Any) -> tuple[str, Loss]:
@@ -173,11 +242,13 @@ def _read_loss(entry: Any) -> tuple[str, Loss]:
     return name, kind(**{key: _read_scalar(value) for key, value in parameters.items()})
 
 
-def _read_labels(groups: Any) -> Labels:
-    kind, labels = _entries("groups", groups, ("type", "labels"))
+def _read_labels(key: Any) -> Labels:
+    name, kind, labels = _entries("a key", key, ("name", "type", "labels"))
+    _expect(name is None, "a key's name", name)
     labels = _list("labels", labels)
     if kind == "float":
         labels = _read_numbers("labels", labels, len(labels)).tolist()
+        _expect(not any(map(math.isnan, labels)), "labels", labels)
     if kind != _OBJECTS:
         _expect(kind in _LABEL_TYPES, "the labels' type", kind)
         _expect(set(map(type, labels)) <= {_LABEL_TYPES[kind]}, "labels", labels)
@@ -193,16 +264,18 @@ def _read_states(plan: Plan, weight: Any, sums: Any, cells: int) -> Floats:
         return np.array([_read_numbers(where, field, cells) for field in listed])
 
     weights = fields("weight", weight, "total", plan.fields[None])
-    if (weights[0] < 0).any():
-        raise ValueError("weight is negative")
     found: dict[Statistic, Floats] = {}
+    places: dict[Statistic, str] = {}
     for name, stored in zip(plan.losses, _entries("sums", sums, tuple(plan.losses)), strict=True):
         where, needed = f"sums[{name!r}]", plan.losses[name]._statistics()
         for statistic, own in zip(needed, _list(where, stored, len(needed)), strict=True):
             values = fields(where, own, statistic.reducer, plan.fields[statistic])
             if not np.array_equal(found.setdefault(statistic, values), values, equal_nan=True):
                 raise ValueError(f"{where} differs from the same sum under another loss")
-    return np.concatenate([weights, *(found[statistic] for statistic in plan.statistics)])
+            places.setdefault(statistic, where)
+    states = np.concatenate([weights, *(found[statistic] for statistic in plan.statistics)])
+    check_possible(plan, states, places)
+    return states
 
 
 def _read_numbers(where: str, values: Any, length: int) -> Floats:
@@ -238,6 +311,11 @@ def _list(where: str, given: Any, length: int | None = None) -> list[Any]:
     _expect(isinstance(given, list), where, given)
     if length not in (None, len(given)):
         raise ValueError(f"{where} has a list of {len(given)} where it needs {length}")
+    return list(given)
+
+
+def _texts(where: str, given: Any) -> list[str]:
+    _expect(set(map(type, _list(where, given))) <= {str}, where, given)
     return list(given)
 
 

@@ -1,87 +1,150 @@
-"""What an accumulator has seen: running states, in a table that grows with the groups."""
+"""What an accumulator has seen: running states, in a table that grows with the groups.
 
+A signal handler may raise, read or add between any two bytecodes, and may wait for other threads.
+So no lock is held while Python code runs. A batch counts from the one step that puts it in the
+record, and whoever comes next can finish moving it into the table.
+"""
+
+import contextlib
 import itertools
-from typing import Any
+import operator
+import threading
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fusedloss._group_labels import label_array
 from fusedloss._groups import Summary
+from fusedloss._layout import Layout
 from fusedloss._plan import Floats, Plan
+
+_Step = Callable[[], object]
+
+
+class Seen(NamedTuple):
+    """All that is known of some rows."""
+
+    rows: int
+    layout: Layout
+    summary: Summary
+
+
+class _Record(NamedTuple):
+    """Only the cells of `table` ever change, and in the step that replaces the record."""
+
+    rows: int
+    layout: Layout
+    table: Floats  # As (fields, groups, *columns), with room for more groups.
+    groups: int
+    waiting: Summary | None  # Counted, but not yet in the table.
 
 
 class Tally:
     """Adding a summary costs in proportion to its own groups, however many there are in all."""
 
     def __init__(self, plan: Plan) -> None:
-        self.rows = 0
         self._plan = plan
-        # Each label's place in `_states`, which has room to spare. None without groups.
-        self._slots: dict[Any, int] | None = None
-        self._states: Floats | None = None
+        # Each label's place in the table. An entry never changes, so making it twice is harmless.
+        self._slots: dict[Any, int] = {}
+        self._latest: list[_Record | None] = [None]
+        self._lock = threading.RLock()
 
-    def summary(self) -> Summary | None:
-        """A copy of the states, or None before the first batch."""
-        if self._states is None:
-            return None
-        if self._slots is None:
-            return Summary(None, self._states.copy())
-        return Summary(label_array(list(self._slots)), self._states[:, : len(self._slots)].copy())
+    @property
+    def rows(self) -> int:
+        record = self._latest[0]
+        return 0 if record is None else record.rows
 
-    def add(self, summary: Summary, rows: int) -> None:
-        """Take in the summary of so many rows, or raise and stay as before."""
-        labels, states = summary
-        if not self.rows:
-            if rows or self._states is None:
-                self._slots = None if labels is None else _numbered(labels.tolist())
-                self._states, self.rows = states, rows
-            return
-        if not rows:  # An empty batch often lacks the columns or the type of label.
-            return
-        assert self._states is not None
-        if (labels is None) != (self._slots is None):
-            had, has = ("groups", "none") if labels is None else ("no groups", "groups")
-            raise ValueError(f"the rows so far have {had}, and the new ones have {has}")
-        columns = _common_columns(self._states.shape[2:], states.shape[2:])
-        own, new = (each.reshape(each.shape[:2] + columns) for each in (self._states, states))
-        if labels is None:
-            self._states = self._plan.merged(own, new)
-        else:
-            self._add_groups(own, labels.tolist(), new)
-        self.rows += rows
+    def seen(self) -> Seen | None:
+        """A copy of everything, or None before the first batch."""
+        while (record := self._latest[0]) is not None:
+            table = np.empty_like(record.table)
+            copy = partial(np.copyto, table, record.table)
+            (latest,), _ = self._in_one_step([self._latest.copy, copy])
+            if latest.table is record.table:
+                return self._read(latest._replace(table=table))
+        return None
 
-    def _add_groups(self, table: Floats, labels: list[Any], states: Floats) -> None:
-        known = self._slots
-        assert known is not None
-        for old, new in zip(known, labels[:1], strict=False):
-            if type(old) is not type(new):
-                raise TypeError(
-                    f"the labels so far are like {old!r}, and the new ones are like {new!r}: "
-                    "labels must be of one type"
-                )
-        slots = np.fromiter(map(known.get, labels, itertools.repeat(-1)), np.intp, len(labels))
-        fresh = np.flatnonzero(slots < 0)
-        total = len(known) + len(fresh)
-        slots[fresh] = range(len(known), total)
+    def add(self, new: Seen) -> None:
+        """Take in some rows, or raise and stay as before."""
+        while True:
+            record = self._latest[0]
+            if record is not None and record.waiting is not None:
+                self._settle(record)
+            elif self._replace(record, _admitted(record, new)):
+                break
+        # The batch counts already. If memory is short, it is the next one that is refused.
+        with contextlib.suppress(MemoryError):
+            if (record := self._latest[0]) is not None and record.waiting is not None:
+                self._settle(record)
+
+    def _settle(self, record: _Record) -> None:
+        settled, writes = self._settled(record)
+        self._replace(record, settled, *writes)
+
+    def _read(self, private: _Record) -> Seen:
+        (rows, layout, table, groups, _), writes = self._settled(private)
+        for write in writes:
+            write()
+        labels = None
+        if layout.grouped:
+            labels = label_array(layout.as_one_type(list(self._slots)[:groups]))
+        return Seen(rows, layout, Summary(labels, table[:, :groups]))
+
+    def _settled(self, record: _Record) -> tuple[_Record, list[_Step]]:
+        """The record with nothing waiting, and the writes that its table still needs."""
+        rows, layout, table, groups, waiting = record
+        if waiting is None:
+            return record, []
+        states = waiting.states.reshape(waiting.states.shape[:2] + layout.columns)
+        slots = None if waiting.labels is None else self._numbered(waiting.labels.tolist(), groups)
+        if not groups:  # A copy, since a reader may still hold the waiting batch.
+            return _Record(rows, layout, states.copy(), len(states[0]), None), []
+        if table.shape[2:] != layout.columns:
+            table = table.reshape(table.shape[:2] + layout.columns)
+        if slots is None:
+            write = partial(np.copyto, table, self._plan.merged(table, states))
+            return _Record(rows, layout, table, groups, None), [write]
+        total = groups + int(np.count_nonzero(slots >= groups))
         if total > table.shape[1]:
             larger = np.zeros((len(table), total + total // 2, *table.shape[2:]))
             larger[:, : table.shape[1]] = table
             table = larger
         merged = self._plan.merged(table.take(slots, axis=1), states)
-        known.update({labels[i]: slot for slot, i in enumerate(fresh.tolist(), len(known))})
-        table[:, slots] = merged
-        self._states = table
+        write = partial(operator.setitem, table, np.s_[:, slots], merged)
+        return _Record(rows, layout, table, total, None), [write]
+
+    def _numbered(self, labels: list[Any], groups: int) -> Any:
+        """Each label's slot. New ones follow the first `groups`, whoever numbers them."""
+        if not groups:
+            self._slots.update(zip(labels, itertools.count()))
+            return np.arange(len(labels))
+        found = map(self._slots.get, labels, itertools.repeat(groups))
+        slots = np.fromiter(found, np.intp, len(labels))
+        fresh = np.flatnonzero(slots >= groups)
+        slots[fresh] = np.arange(groups, groups + len(fresh))
+        self._slots.update(zip(map(labels.__getitem__, fresh.tolist()), itertools.count(groups)))
+        return slots
+
+    def _replace(self, old: _Record | None, new: _Record, *writes: _Step) -> bool:
+        """Make the writes and put `new` in place, unless `old` has been replaced meanwhile."""
+        steps: list[_Step] = [*writes, partial(operator.setitem, self._latest, 0, new)]
+        still_latest = map(operator.is_, self._latest, [old])  # Lazy, so asked within the step.
+        all_or_none = itertools.chain.from_iterable(itertools.compress([steps], still_latest))
+        return bool(self._in_one_step(all_or_none))
+
+    def _in_one_step(self, steps: Iterable[_Step]) -> list[Any]:
+        """Call built-in functions that can't fail, with no bytecode or other thread between."""
+        locked = itertools.chain([self._lock.acquire], steps, [self._lock.release])
+        return list(map(operator.call, locked))[1:-1]
 
 
-def _common_columns(old: tuple[int, ...], new: tuple[int, ...]) -> tuple[int, ...]:
-    shorter, longer = sorted((old, new), key=len)
-    if longer not in (shorter, (*shorter, 1)):
-        raise ValueError(
-            f"each row of y_pred had shape {old} so far, and the new ones have shape {new}: "
-            "the columns are scored apart, so they must stay the same"
-        )
-    return longer
-
-
-def _numbered(labels: list[Any]) -> dict[Any, int]:
-    return dict(zip(labels, itertools.count()))
+def _admitted(record: _Record | None, new: Seen) -> _Record:
+    rows, layout, summary = new
+    if record is None or (rows and not record.rows):
+        return _Record(rows, layout, np.empty(0), 0, summary)
+    if not rows:  # An empty batch often lacks the columns or the type of label.
+        return record
+    layout = record.layout.joined(layout)
+    return _Record(record.rows + rows, layout, record.table, record.groups, summary)

@@ -78,6 +78,44 @@ def test_integer_labels_of_different_types_meet():
     assert result["mae"].tolist() == [3.5, 4, 2]
 
 
+@pytest.mark.parametrize("labels", [[1, 2, 1.5, 2], [0.5, 3, 3, 4], [True, False, 2, 1]], ids=str)
+def test_labels_whose_type_shows_only_in_a_later_batch(labels):
+    pd = pytest.importorskip("pandas")
+    groups = labels if labels[0] is True else pd.Categorical(labels)
+    y, p = sample(4)
+    expected = fl.evaluate(MAE, y, p, groups=groups)
+    for cuts in ([slice(2), slice(2, 4)], [slice(2, 4), slice(2)]):
+        accumulator = fl.Accumulator(MAE)
+        for rows in cuts:
+            accumulator.update(y[rows], p[rows], groups=groups[rows])
+        assert_same(accumulator.result(), expected)
+        assert_same(fl.Accumulator.from_dict(accumulator.to_dict()).result(), expected)
+
+
+def test_labels_that_no_one_column_could_hold():
+    pd = pytest.importorskip("pandas")
+    large = fl.Accumulator(MAE).update([0, 0], [1, 1], groups=[2**60, 2**60 + 1])
+    with pytest.raises(TypeError, match="floats can't keep such large integers apart"):
+        large.update([0], [1], groups=[3]).update([0], [1], groups=pd.Categorical([0.5]))
+    with pytest.raises(TypeError, match="one type"):
+        fl.evaluate(MAE, [0, 0], [1, 1], groups=pd.Categorical(pd.Index([2**60 + 1, 0.5], object)))
+    day = pd.Timestamp("2020-01-01")
+    naive = fl.Accumulator(MAE).update([0], [1], groups=pd.Categorical([day]))
+    with pytest.raises(TypeError, match="one type"):
+        naive.update([0], [1], groups=pd.Categorical([day.tz_localize("UTC")]))
+    assert naive.result()["group"].tolist() == [day]
+
+
+def test_inputs_as_users_hold_them():
+    y = np.ma.array([[1.0, 2], [3, 4], [5, 6]], mask=[[0, 1], [0, 0], [0, 0]])
+    p, weight = np.zeros((3, 2)), [[3, 1]]
+    accumulator = fl.Accumulator(LOSSES, nan_policy="omit")
+    accumulator.update(y[:1], p[:1], sample_weight=weight)
+    accumulator.update([[3, 4], [5, 6], [None, None]], p, sample_weight=weight)
+    expected = fl.evaluate(LOSSES, y, p, sample_weight=weight, nan_policy="omit")
+    assert_same(accumulator.result(), expected)
+
+
 ROW = [[1.0, 2.0]]
 
 
@@ -87,7 +125,7 @@ ROW = [[1.0, 2.0]]
         ([[1.0, np.nan]], [2], ValueError, r"y_true\[0, 1\] is NaN"),
         (ROW, [None], ValueError, r"groups\[0\] is missing"),
         (ROW, ["1"], TypeError, "like 1, and the new ones are like '1'"),
-        (ROW, [True], TypeError, "one type"),
+        (ROW, [b"1"], TypeError, "one type"),
         (ROW, None, ValueError, "have groups, and the new ones have none"),
         ([[1.0, 2.0, 3.0]], [2], ValueError, r"shape \(2,\) so far.*\(3,\)"),
     ],

@@ -155,7 +155,8 @@ def test_polars():
         check(pl.concat([column[3:], column], rechunk=False).to_frame(), WORDS[3:] + WORDS)
         refuse(pl.Series(["a", None, "b"], dtype=dtype), ValueError, r"groups\[1\] is missing")
     check(pl.Series(NUMBERS), NUMBERS)
-    check(pl.Series([2**100, 1, 2**100], dtype=pl.Int128), [2**100, 1, 2**100])
+    if hasattr(pl, "Int128"):
+        check(pl.Series([2**100, 1, 2**100], dtype=pl.Int128), [2**100, 1, 2**100])
     refuse(pl.Series([1, None, 2]), ValueError, r"groups\[1\] is missing")
 
 
@@ -167,6 +168,7 @@ def test_arrow():
         check(pa.chunked_array(parts), WORDS)
         check(pa.chunked_array([part.dictionary_encode() for part in parts]), WORDS)
         check(pa.chunked_array([], kind), [])
+        refuse(pa.array(["a", None, "b"], kind).dictionary_encode(), ValueError, "is missing")
         refuse(pa.array(["a", None, "b"], kind), ValueError, r"groups\[1\] is missing")
     check(pa.table({"store": NUMBERS}), NUMBERS)
     days = [datetime.date(2020, 1, day) for day in (9, 2, 9)]
@@ -190,4 +192,4 @@ def test_the_result_is_a_frame(library, groups):
     frame = pytest.importorskip(library).DataFrame(result)
     assert list(frame.columns) == ["group", "mae"]
     assert frame["group"].to_list() == sorted(set(groups))
-    assert str(frame["group"].dtype).lower() in ("str", "string", "int64")
+    assert str(frame["group"].dtype).lower() in ("str", "string", "object", "int64")

@@ -1,5 +1,7 @@
 """An accumulator's state survives JSON and pickle, in this release and in later ones."""
 
+import contextlib
+import itertools
 import json
 import pickle
 from pathlib import Path
@@ -74,8 +76,11 @@ def good_state():
     return fl.Accumulator(losses).update([0, 0], [1, 2], groups=[1, 2]).to_dict()
 
 
-def changed(path, value):
-    state = inner = good_state()
+KEY, MODEL = ["data", "keys", 0], ["data", "models", 0]
+
+
+def changed(path, value, state=None):
+    state = inner = state or good_state()
     for key in path[:-1]:
         inner = inner[key]
     if value is ...:
@@ -103,21 +108,75 @@ def test_damage_anywhere_is_refused(value):
 @pytest.mark.parametrize(
     ("path", "value", "message"),
     [
-        (["version"], 2, "version 2, which is newer"),
+        (["version"], 3, "version 3, which is newer"),
         (["version"], "1", "version can't be '1'"),
         (["losses", 0, "class"], "set_num_threads", "no loss called 'set_num_threads'"),
         (["losses", 2, "parameters", "delta"], -1, "delta must be"),
-        (["data", "groups", "labels"], [1, 1], "a label twice"),
-        (["data", "groups", "labels"], [1, "2"], "labels can't be"),
-        (["data", "rows"], 0, "rows can't be 0"),
-        (["data", "weight", "total", 0, 0], -1.0, "weight is negative"),
-        (["data", "weight", "total", 0, 0], None, "a number in weight can't be None"),
-        (["data", "sums", "mse", 0, "total", 0, 0], 9.0, r"sums\['rmse'\] differs"),
+        ([*KEY, "labels"], [1, 1], "a label twice"),
+        ([*KEY, "labels"], [1, "2"], "labels can't be"),
+        (["data", "rows"], 1, "rows can't be 1"),
+        (KEY, {"name": None, "type": "float", "labels": [0.5, "nan"]}, "labels can't be"),
+        ([*KEY, "name"], "store", "a key's name can't be"),
+        (["data", "columns", "dimensions"], ["lat"], "dimensions can't be"),
+        ([*MODEL, "weight", "total", 0, 0], -1.0, "weight is negative"),
+        ([*MODEL, "weight", "total", 0, 0], None, "a number in weight can't be None"),
+        ([*MODEL, "sums", "mse", 0, "total", 0, 0], 9.0, r"sums\['rmse'\] differs"),
     ],
 )
 def test_damage_is_named(path, value, message):
     with pytest.raises(ValueError, match=message):
         fl.Accumulator.from_dict(changed(path, value))
+
+
+@pytest.mark.parametrize(
+    ("path", "value", "message"),
+    [
+        (["sums", "squared", 0, "total", 0], -3.0, r"sums\['squared'\] is negative"),
+        (["sums", "squared", 0, "total", 0], "-inf", "is negative"),
+        (["sums", "squared", 0, "total", 1], -20.0, "rounding can't leave"),
+        (["sums", "squared", 0, "total", 1], "nan", "rounding can't leave"),
+        (["sums", "squared", 0, "total", 0], 1.0, "too large beside"),
+        (["sums", "max", 0, "largest", 0], -1.0, "is negative"),
+        (["sums", "max", 0, "largest", 0], 1.0, "too large beside"),
+        (["sums", "bias", 0, "total", 0], -9.0, "too large beside"),
+        (["sums", "smape", 0, "total", 0], 401.0, "above its ceiling"),
+        (["sums", "tukey", 0, "total", 0], 1.0, "above its ceiling"),
+        (["sums", "variance", 0, "spread", 4], -1.0, "sum of squares in .* is negative"),
+        (["sums", "variance", 0, "spread", 0], 3.0, "another weight"),
+        (["weight", "total", 0], 0.0, "a sum where there is no weight"),
+        (["weight", "total", 0], "nan", "weight is NaN"),
+        (["weight", "total", 1], -4.0, "rounding can't leave"),
+    ],
+)
+def test_an_impossible_state_is_refused(path, value, message):
+    losses = {"squared": fl.MSE(), "mae": fl.MAE(), "max": fl.MaxError(), "bias": fl.Bias()}
+    losses |= {"smape": fl.SMAPE(), "tukey": fl.Tukey(1.0), "variance": fl.ExplainedVariance()}
+    state = fl.Accumulator(losses).update([1, 2], [2, 5]).to_dict()
+    sums = state["data"]["models"][0]["sums"]
+    sums["variance"][2] = sums["squared"][0]
+    with pytest.raises(ValueError, match=message):
+        fl.Accumulator.from_dict(changed([*MODEL, *path, 0], value, state))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("case", CASES, ids=repr)
+def test_whatever_a_run_can_reach_is_accepted(case, dtype):
+    """Near-perfect fits, and data and weights at the ends of the range."""
+    rng, limits = np.random.default_rng(1), np.finfo(dtype)
+    scales = [1, limits.tiny, limits.tiny**0.5, limits.max**0.5, limits.max / 64]
+    y, p, *third = case.sample((24, 2))
+    close = y.reshape(y.shape + (1,) * (p.ndim - y.ndim)) * (1 + limits.eps * np.round(p))
+    losses = {"loss": case.loss} | (LOSSES if case.loss in LOSSES.values() else {})
+    for scale, size, guess in itertools.product(scales, [1, 1e-320, 1e-150, 1e307], [p, close]):
+        accumulator = fl.Accumulator(losses, axis=0, nan_policy="propagate")
+        # A run may refuse such data.
+        with np.errstate(all="ignore"), contextlib.suppress(ValueError):
+            arrays = [(each * float(scale)).astype(dtype) for each in (y, guess, *third)]
+            for _ in range(2):
+                weight, groups = rng.integers(0, 4, 24) * size, rng.integers(0, 12, 24)
+                accumulator.update(*arrays, sample_weight=weight, groups=groups)
+        state = accumulator.to_dict()
+        assert fl.Accumulator.from_dict(state).to_dict() == state
 
 
 def saved_batch(start):
@@ -128,7 +187,7 @@ def saved_batch(start):
     return (y, y[:, ::-1] + 0.25), {"sample_weight": row % 4 + 0.5, "groups": groups}
 
 
-@pytest.mark.parametrize("name", ["version-1.json", "version-1.pickle"])
+@pytest.mark.parametrize("name", ["version-1.json", "version-1.pickle", "version-2.json"])
 def test_a_saved_state_opens_and_carries_on(name):
     saved = (SAVED / name).read_bytes()
     is_json = name.endswith("json")
@@ -139,3 +198,28 @@ def test_a_saved_state_opens_and_carries_on(name):
         arrays, keywords = saved_batch(start)
         each.update(*arrays, **keywords)
     assert_same(accumulator.result(), expected.result())
+
+
+def test_version_1_loses_nothing():
+    old = json.loads((SAVED / "version-1.json").read_text())
+    new = fl.Accumulator.from_dict(old).to_dict()
+    assert old == json.loads((SAVED / "version-1.json").read_text())
+    assert new == pickle.loads((SAVED / "version-1.pickle").read_bytes()).to_dict()
+    assert (new["version"], new["losses"]) == (2, old["losses"])
+    before, after = old["data"], new["data"]
+    assert (after["rows"], after["columns"]["shape"]) == (before["rows"], before["columns"])
+    assert after["keys"] == [{"name": None, **before["groups"]}]
+    assert after["models"] == [{"name": None, "weight": before["weight"], "sums": before["sums"]}]
+
+
+def test_version_1_without_groups_or_batches():
+    losses = [{"name": "mae", "class": "MAE", "parameters": {}}]
+    state = {"format": "fusedloss.Accumulator", "version": 1, "axis": None, "nan_policy": "raise"}
+    state |= {"losses": losses, "data": None}
+    assert fl.Accumulator.from_dict(state).update([0], [6]).result() == {"mae": 6}
+    state["data"] = {"rows": 2, "columns": [], "groups": None, "weight": {"total": [[2], [0]]}}
+    state["data"]["sums"] = {"mae": [{"total": [[3], [0]]}]}
+    assert fl.Accumulator.from_dict(state).update([0], [6]).result() == {"mae": 3}
+    state["data"]["sums"]["mae"][0]["total"][0][0] = -3
+    with pytest.raises(ValueError, match="is negative"):
+        fl.Accumulator.from_dict(state)

@@ -1,0 +1,94 @@
+"""Refuses stored states that no run could have reached, with room for any run's rounding."""
+
+import itertools
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fusedloss._losses.residual import ABSOLUTE, SQUARED
+from fusedloss._plan import Floats, Plan
+from fusedloss._statistic import Statistic
+
+# Far more than float32's rounding, and than what underflow can take from a sum.
+_SLACK = 1e-3
+_UNDERFLOW = 1e-290
+
+# A kernel that is not listed may have either sign.
+_NEVER_NEGATIVE = frozenset(
+    {
+        *("squared", "absolute", "huber", "log_cosh", "epsilon_insensitive", "pseudo_huber"),
+        *("fair", "cauchy", "tukey", "pinball", "pinball_heads", "pinball_ordered_heads"),
+        *("expectile", "expectile_heads", "percentage", "symmetric_percentage", "squared_log"),
+        *("tweedie_identity", "tweedie_log", "gaussian_crps_identity", "gaussian_crps_log"),
+        "absolute_target",
+    }
+)
+# Sizes of the residual, each of which is at most the next.
+_RISING = (
+    Statistic("residual"),
+    ABSOLUTE,
+    SQUARED,
+    Statistic("absolute", reducer="largest"),
+)
+
+
+@np.errstate(all="ignore")
+def check_possible(plan: Plan, states: Floats, places: dict[Statistic, str]) -> None:
+    """`states` are (fields, cells), and `places` say where each statistic was stored."""
+    weight = _sum_of_magnitudes("weight", states[plan.fields[None]])
+    _refuse(np.isnan(weight), "weight is NaN")
+    sizes: dict[Statistic, Floats] = {}
+    for statistic, where in places.items():
+        fields = states[plan.fields[statistic]]
+        _refuse((weight == 0) & fields.any(axis=0), f"{where} has a sum where there is no weight")
+        if statistic.reducer == "largest":
+            _refuse(fields[0] < 0, f"{where} is negative")
+            sizes[statistic] = fields[0]
+        elif statistic.reducer == "spread":
+            own = _sum_of_magnitudes(f"the weight in {where}", fields[:2])
+            _refuse(_exceeds(own, weight) | _exceeds(weight, own), f"{where} has another weight")
+            _sum_of_magnitudes(f"the sum of squares in {where}", fields[4:])
+        elif statistic.kernel in _NEVER_NEGATIVE:
+            total = _sum_of_magnitudes(where, fields)
+            _refuse(_exceeds(total, weight * _ceiling(statistic)), f"{where} is above its ceiling")
+            sizes[statistic] = total / weight
+        else:
+            sizes[statistic] = abs(fields.sum(axis=0)) / weight
+    _check_rising({each: sizes[each] for each in _RISING if each in sizes}, weight, places)
+
+
+def _check_rising(
+    sizes: dict[Statistic, Floats], weight: Floats, places: dict[Statistic, str]
+) -> None:
+    sizes = {s: np.sqrt(size) if s == SQUARED else size for s, size in sizes.items()}
+    lost = _UNDERFLOW / np.minimum(weight, 1)
+    lost += np.sqrt(lost)
+    for low, high in itertools.combinations(sizes, 2):
+        # A sum may overflow where a mean or a maximum doesn't.
+        wrong = np.isfinite(sizes[low] + weight) & _exceeds(sizes[low], sizes[high] + lost)
+        _refuse(wrong, f"{places[low]} is too large beside {places[high]}")
+
+
+def _sum_of_magnitudes(where: str, fields: Floats) -> Floats:
+    """The value of a sum of terms ≥ 0, from that sum and its rounding error."""
+    high, low = fields
+    _refuse(high < -_UNDERFLOW, f"{where} is negative")
+    small = abs(low) <= _SLACK * high + _UNDERFLOW
+    _refuse(np.isfinite(high) & ~small, f"{where} has a rounding error that rounding can't leave")
+    total: Floats = np.where(np.isfinite(high), high + low, high)
+    return total
+
+
+def _ceiling(statistic: Statistic) -> float:
+    if statistic.kernel == "tukey":
+        return statistic.parameters[0] * statistic.parameters[0] / 6 + _UNDERFLOW
+    return 200 if statistic.kernel == "symmetric_percentage" else np.inf
+
+
+def _exceeds(a: Floats, b: Floats) -> NDArray[np.bool_]:
+    return np.isfinite(a) & (a > b * (1 + _SLACK) + _UNDERFLOW)
+
+
+def _refuse(wrong: NDArray[np.bool_], message: str) -> None:
+    if wrong.any():
+        raise ValueError(f"{message}, in cell {np.argmax(wrong)}")
