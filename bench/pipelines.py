@@ -1,4 +1,4 @@
-"""Many losses in one read, groups against Polars, and a stream's time and memory."""
+"""Many losses in one read, groups against Polars, and the memory of streams and of Dask."""
 
 import functools
 import multiprocessing
@@ -8,10 +8,12 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
+import dask.array as da
 import numpy as np
 import polars as pl
 
 import fusedloss as fl
+import fusedloss.dask
 from timing import Table, best_seconds, duration, verdict
 
 SIX = {
@@ -26,6 +28,7 @@ TWO = {"mae": fl.MAE(), "mse": fl.MSE()}
 GROUPED_ROWS = 10_000_000
 STRING_ROWS = 2_000_000
 BATCH_ROWS = 500_000
+GRID, GRID_CHUNKS = (120, 721, 1440), (120, 103, 120)
 
 
 def compare(
@@ -82,6 +85,16 @@ def by_group() -> None:
         race(f"{count:,} strings", names.gather(codes[:STRING_ROWS]), None)
 
 
+def peak_mib() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def in_fresh_process(work: Callable[..., Any], *arguments: Any) -> Any:
+    """So that it has a peak of its own."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
+        return pool.submit(work, *arguments).result()
+
+
 def stream(batches: int) -> tuple[float, float]:
     """The seconds spent in the accumulator, and the process's peak memory in MiB."""
     rng = np.random.default_rng(0)
@@ -92,23 +105,43 @@ def stream(batches: int) -> tuple[float, float]:
         start = time.perf_counter()
         accumulator.update(y, p, groups=stores)
         seconds += time.perf_counter() - start
-    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    return seconds, peak_mib()
 
 
 def streams() -> None:
-    counts, runs = (20, 200), []
-    for batches in counts:
-        # A fresh process has a peak of its own.
-        with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
-            runs.append(pool.submit(stream, batches).result())
-    (short, low), (long, high) = runs
+    counts = (20, 200)
+    (short, low), (long, high) = (in_fresh_process(stream, batches) for batches in counts)
     sizes = (f"{batches * BATCH_ROWS:,} rows" for batches in counts)
     table = Table("Six losses of 30,000 groups, streamed", *sizes, "ratio", "expected")
     table.row("time", duration(short), duration(long), f"{long / short:.2f}×", "10×")
     table.row("peak memory", f"{low:.0f} MiB", f"{high:.0f} MiB", f"{high / low:.2f}×", "1×")
 
 
+def grid_peak(name: str, axis: Any, ours: bool) -> float:
+    """The process's peak memory in MiB, for one score of a chunked grid on two threads."""
+    y, p = (da.random.default_rng(seed).random(GRID, chunks=GRID_CHUNKS) for seed in (0, 1))
+    if ours:
+        lazy = fusedloss.dask.evaluate({name: getattr(fl, name)()}, y, p, axis=axis)
+    elif name == "MAE":
+        lazy = abs(p - y).mean(axis)
+    else:
+        lazy = (1 - ((p - y) ** 2).mean(0) / y.var(0)).mean()
+    lazy.compute(num_workers=2)
+    return peak_mib()
+
+
+def grids() -> None:
+    title = f"Peak memory, {GRID} in chunks of {GRID_CHUNKS}"
+    table = Table(title, "fusedloss.dask", "Dask", "ratio")
+    for name, axis in (("MAE", None), ("MAE", 0), ("R2", None)):
+        ours, theirs = (in_fresh_process(grid_peak, name, axis, own) for own in (True, False))
+        table.row(
+            f"{name}, {axis=}", f"{ours:.0f} MiB", f"{theirs:.0f} MiB", f"{ours / theirs:.2f}×"
+        )
+
+
 if __name__ == "__main__":
     streams()
+    grids()
     one_read()
     by_group()

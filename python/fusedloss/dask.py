@@ -1,9 +1,10 @@
-"""Losses of Dask arrays and series: an accumulator for each block of rows, merged in a tree.
+"""Losses of Dask arrays and series: an accumulator for each block, merged in a tree.
 
 The arguments may be chunked differently, and some may be in memory. Each task uses one thread.
 """
 
 import functools
+import itertools
 import math
 import operator
 from collections.abc import Mapping
@@ -13,7 +14,8 @@ import numpy as np
 
 from fusedloss import _gradient_in_parts as in_parts
 from fusedloss._accumulator import Accumulator
-from fusedloss._inputs import Masked, as_input
+from fusedloss._groups import Summary, sorting_order
+from fusedloss._inputs import Masked, align_by_name, as_input, dimensions_of
 from fusedloss._keywords import NanPolicy
 from fusedloss._loss import Loss
 
@@ -22,9 +24,12 @@ try:
     from dask.delayed import Delayed
     from dask.task_spec import TaskRef
 
-    from fusedloss._dask_blocks import Blocks, first_rows
+    from fusedloss._dask_blocks import Blocks
+    from fusedloss._dask_sources import first_rows, is_lazy_array, unwrapped
 except ImportError as error:
-    raise ImportError('fusedloss.dask needs Dask: pip install "fusedloss[dask]"') from error
+    raise ImportError(
+        'fusedloss.dask needs Dask: in fusedloss\'s folder, pip install ".[dask]"'
+    ) from error
 
 __all__ = ["evaluate", "value_and_grad"]
 
@@ -39,13 +44,24 @@ def evaluate(
     *,
     sample_weight: Any = None,
     groups: Any = None,
-    axis: Literal[0] | None = None,
+    axis: Literal[0] | str | None = None,
     nan_policy: NanPolicy = "raise",
 ) -> Delayed:
-    """A lazy `fusedloss.evaluate`: call `.compute()` for its dictionary. `axis` is None or 0."""
-    empty = Accumulator(losses, axis=axis, nan_policy=nan_policy)
-    blocks = _blocks(y_true, y_pred, third, sample_weight=sample_weight, groups=groups)
-    return blocks.delayed("evaluate", Accumulator.result, _accumulate(blocks, empty))
+    """A lazy `fusedloss.evaluate`: call `.compute()` for its dictionary.
+
+    `axis` is None, 0, or the name of the first dimension.
+    """
+    dims = dimensions_of(y_pred) or dimensions_of(y_true) or ()
+    rows: Any = 0 if isinstance(axis, str) and dims[:1] == (axis,) else axis
+    empty = Accumulator(losses, axis=rows, nan_policy=nan_policy)
+    arguments = _arguments(y_true, y_pred, third, sample_weight=sample_weight, groups=groups)
+    blocks = Blocks(arguments, heads=bool(empty._plan._heads))
+    parts = _updates(blocks, empty)
+    if not blocks.across or (axis is None and not empty._plan.by_column):
+        return blocks.delayed("evaluate", Accumulator.result, _total(blocks, parts))
+    count = len(parts) // len(blocks.down)
+    strips = [_total(blocks, parts[first::count]) for first in range(count)]
+    return blocks.delayed("evaluate", functools.partial(_side_by_side, blocks.across), *strips)
 
 
 def value_and_grad(
@@ -67,19 +83,20 @@ def value_and_grad(
     if not loss._differentiable:
         raise TypeError(f"{type(loss).__name__} is a score: it has a value, and no gradient")
     empty = Accumulator({"value": loss}, nan_policy=nan_policy)
-    blocks = _blocks(y_true, y_pred, third, sample_weight=sample_weight)
-    total = _accumulate(blocks, empty)
+    arguments = _arguments(y_true, y_pred, third, sample_weight=sample_weight)
+    blocks = Blocks(arguments, heads=bool(loss._heads))
+    total = _total(blocks, _updates(blocks, empty))
     value = blocks.number("value", _value, total)
 
+    y_pred = arguments["y_pred"]
     sample = as_input("y_pred", first_rows(y_pred))
     given = (sample.values if isinstance(sample, Masked) else sample).dtype
     dtype = np.dtype(np.float32 if given.kind in "fV" and given.itemsize <= 4 else np.float64)
-    columns = (y_pred if isinstance(y_pred, Array) else sample).shape[1:]
-    rows = blocks.blocks[-1].rows
-    size = 0 if rows is None else rows.stop * math.prod(columns)
+    columns = (y_pred if is_lazy_array(y_pred) else sample).shape[1:]
+    size = sum(blocks.down) * math.prod(columns)  # NaN if unknown.
 
     divisor: in_parts.Divisor | TaskRef
-    if size and sample_weight is None and nan_policy != "omit" and not loss._mean_only:
+    if size > 0 and sample_weight is None and nan_policy != "omit" and not loss._mean_only:
         # The divisor is known, so a block needn't be kept until all the others have been read.
         divisor = in_parts.Divisor(size)
     else:
@@ -91,7 +108,7 @@ def value_and_grad(
 
     def gradient(which: int) -> Any:
         array = blocks.array([(operator.getitem, part, which) for part in parts], columns, dtype)
-        sized = isinstance(y_pred, Array) and not math.isnan(y_pred.size)
+        sized = is_lazy_array(y_pred) and not math.isnan(y_pred.size)
         return array.rechunk(y_pred.chunks) if sized else array
 
     if not loss._third:
@@ -102,12 +119,16 @@ def value_and_grad(
     return value, (gradient(0), blocks.number("sum", in_parts.add_up, *terms))
 
 
-def _blocks(y_true: Any, y_pred: Any, third: Any, **keywords: Any) -> Blocks:
-    return Blocks({"y_true": y_true, "y_pred": y_pred, "third": third, **keywords})
+def _arguments(y_true: Any, y_pred: Any, third: Any, **keywords: Any) -> dict[str, Any]:
+    aligned = align_by_name({"y_true": y_true, "y_pred": y_pred, "third": third, **keywords})
+    return {name: unwrapped(given) for name, given in aligned.items()}
 
 
-def _accumulate(blocks: Blocks, empty: Accumulator) -> TaskRef:
-    parts = blocks.map("update", functools.partial(_updated, empty))
+def _updates(blocks: Blocks, empty: Accumulator) -> list[TaskRef]:
+    return blocks.map("update", functools.partial(_updated, empty))
+
+
+def _total(blocks: Blocks, parts: list[TaskRef]) -> TaskRef:
     while len(parts) > 1:
         starts = range(0, len(parts), _FAN_IN)
         parts = blocks.add("merge", [(_merged, *parts[i : i + _FAN_IN]) for i in starts])
@@ -123,6 +144,20 @@ def _updated(empty: Accumulator, **arguments: Any) -> Accumulator:
 
 def _merged(*parts: Accumulator) -> Accumulator:
     return functools.reduce(Accumulator.merge, parts, parts[0]._blank())
+
+
+def _side_by_side(across: Mapping[int, tuple[int, ...]], *strips: Accumulator) -> dict[str, Any]:
+    """The result from an accumulator of all the rows for each block of columns."""
+    labels, first = strips[0]._summary()
+    columns = [sum(across.get(axis, [n])) for axis, n in enumerate(first.shape[2:], 1)]
+    whole = np.empty((*first.shape[:2], *columns))
+    edges = ([0, *itertools.accumulate(across.get(axis, [n]))] for axis, n in enumerate(columns, 1))
+    places = itertools.product(*(itertools.starmap(slice, itertools.pairwise(e)) for e in edges))
+    for place, strip in zip(places, strips, strict=True):
+        own, states = strip._summary()
+        whole[:, :, *place] = states if own is None else states[:, sorting_order(own)]
+    labels = None if labels is None else labels[sorting_order(labels)]
+    return strips[0]._results(Summary(labels, whole))
 
 
 def _value(total: Accumulator) -> float:
