@@ -1,8 +1,9 @@
 """What an accumulator has seen: running states, in a table that grows with the groups.
 
 A signal handler may raise, read or add between any two bytecodes, and may wait for other threads.
-So no lock is held while Python code runs. A batch counts from the one step that puts it in the
-record, and whoever comes next can finish moving it into the table.
+So no lock is held while Python code runs, and all changes are made in one step. A batch is first
+put on offer, and whoever comes next deals with that before anything else. Thus small batches can't
+keep overtaking a large one.
 """
 
 import contextlib
@@ -14,7 +15,9 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from fusedloss import _core
 from fusedloss._group_labels import label_array
 from fusedloss._groups import Summary
 from fusedloss._layout import Layout
@@ -31,14 +34,24 @@ class Seen(NamedTuple):
     summary: Summary
 
 
-class _Record(NamedTuple):
-    """Only the cells of `table` ever change, and in the step that replaces the record."""
+class _Offer(NamedTuple):
+    """A batch's summary, with the rows and the layout that the tally will have if it takes it."""
 
     rows: int
     layout: Layout
+    summary: Summary
+    refusals: list[Exception]
+
+
+class _Record(NamedTuple):
+    """The cells of `table` change only in the step that replaces the record."""
+
+    rows: int
+    layout: Layout | None  # None before the first batch.
     table: Floats  # As (fields, groups, *columns), with room for more groups.
     groups: int
-    waiting: Summary | None  # Counted, but not yet in the table.
+    unlisted: dict[Any, int]  # The slots of the newest labels, until they are among the others.
+    offer: _Offer | None = None
 
 
 class Tally:
@@ -48,86 +61,103 @@ class Tally:
         self._plan = plan
         # Each label's place in the table. An entry never changes, so making it twice is harmless.
         self._slots: dict[Any, int] = {}
-        self._latest: list[_Record | None] = [None]
+        self._latest = [_Record(0, None, np.empty(0), 0, {})]
         self._lock = threading.RLock()
 
     @property
     def rows(self) -> int:
-        record = self._latest[0]
-        return 0 if record is None else record.rows
+        self._settle()
+        return self._latest[0].rows
 
     def seen(self) -> Seen | None:
         """A copy of everything, or None before the first batch."""
-        while (record := self._latest[0]) is not None:
-            table = np.empty_like(record.table)
-            copy = partial(np.copyto, table, record.table)
-            (latest,), _ = self._in_one_step([self._latest.copy, copy])
-            if latest.table is record.table:
-                return self._read(latest._replace(table=table))
-        return None
+        self._settle()
+        while True:
+            shared = self._latest[0].table
+            table = np.empty_like(shared)
+            (record,), _ = self._in_one_step([self._latest.copy, partial(np.copyto, table, shared)])
+            if record.table is shared:
+                break
+        if record.layout is None:
+            return None
+        labels = None
+        if record.layout.grouped:
+            self._list_labels(record)
+            labels = label_array(record.layout.as_one_type(list(self._slots)[: record.groups]))
+        return Seen(record.rows, record.layout, Summary(labels, table[:, : record.groups]))
 
     def add(self, new: Seen) -> None:
-        """Take in some rows, or raise and stay as before."""
+        """Take in some rows, whose array of states it may keep, or raise and stay as before."""
+        rows, layout, summary = new
         while True:
+            self._settle()
             record = self._latest[0]
-            if record is not None and record.waiting is not None:
-                self._settle(record)
-            elif self._replace(record, _admitted(record, new)):
+            if record.offer is not None:
+                continue
+            if record.layout is not None and not rows:
+                return  # An empty batch often lacks the columns or the type of label.
+            joined = record.layout.joined(layout) if record.layout and record.rows else layout
+            offer = _Offer(record.rows + rows, joined, summary, [])
+            if self._replace(record, record._replace(offer=offer)):
                 break
-        # The batch counts already. If memory is short, it is the next one that is refused.
-        with contextlib.suppress(MemoryError):
-            if (record := self._latest[0]) is not None and record.waiting is not None:
-                self._settle(record)
+        if self._latest[0].offer is offer:
+            self._settle()
+        if offer.refusals:
+            raise offer.refusals.pop()
 
-    def _settle(self, record: _Record) -> None:
-        settled, writes = self._settled(record)
-        self._replace(record, settled, *writes)
+    def _settle(self) -> None:
+        """Take or refuse the batch on offer, if there is one and nobody else is quicker."""
+        record = self._latest[0]
+        if (offer := record.offer) is None:
+            return
+        try:
+            taken, writes = self._with_offer(record, offer)
+        except (_core.OutOfRange, MemoryError) as error:
+            self._replace(
+                record, record._replace(offer=None), partial(offer.refusals.append, error)
+            )
+            return
+        if self._replace(record, taken, *writes):
+            with contextlib.suppress(MemoryError):  # The batch counts, and this is tried again.
+                self._list_labels(taken)
 
-    def _read(self, private: _Record) -> Seen:
-        (rows, layout, table, groups, _), writes = self._settled(private)
-        for write in writes:
-            write()
-        labels = None
-        if layout.grouped:
-            labels = label_array(layout.as_one_type(list(self._slots)[:groups]))
-        return Seen(rows, layout, Summary(labels, table[:, :groups]))
-
-    def _settled(self, record: _Record) -> tuple[_Record, list[_Step]]:
-        """The record with nothing waiting, and the writes that its table still needs."""
-        rows, layout, table, groups, waiting = record
-        if waiting is None:
-            return record, []
-        states = waiting.states.reshape(waiting.states.shape[:2] + layout.columns)
-        slots = None if waiting.labels is None else self._numbered(waiting.labels.tolist(), groups)
-        if not groups:  # A copy, since a reader may still hold the waiting batch.
-            return _Record(rows, layout, states.copy(), len(states[0]), None), []
-        if table.shape[2:] != layout.columns:
-            table = table.reshape(table.shape[:2] + layout.columns)
-        if slots is None:
+    def _with_offer(self, record: _Record, offer: _Offer) -> tuple[_Record, list[_Step]]:
+        """The next record, and the writes that its table needs."""
+        rows, layout, (labels, states), _ = offer
+        if not record.rows:
+            fresh = {} if labels is None else dict(zip(labels.tolist(), itertools.count()))
+            return _Record(rows, layout, states, len(states[0]), fresh), []
+        table, states = (_with_columns(each, layout.columns) for each in (record.table, states))
+        if labels is None:
             write = partial(np.copyto, table, self._plan.merged(table, states))
-            return _Record(rows, layout, table, groups, None), [write]
-        total = groups + int(np.count_nonzero(slots >= groups))
+            return _Record(rows, layout, table, 1, {}), [write]
+        slots, fresh = self._slots_of(labels.tolist(), record)
+        total = record.groups + len(fresh)
         if total > table.shape[1]:
             larger = np.zeros((len(table), total + total // 2, *table.shape[2:]))
             larger[:, : table.shape[1]] = table
             table = larger
         merged = self._plan.merged(table.take(slots, axis=1), states)
-        write = partial(operator.setitem, table, np.s_[:, slots], merged)
-        return _Record(rows, layout, table, total, None), [write]
+        scatter = partial(operator.setitem, table, np.s_[:, slots], merged)
+        return _Record(rows, layout, table, total, fresh), [scatter]
 
-    def _numbered(self, labels: list[Any], groups: int) -> Any:
-        """Each label's slot. New ones follow the first `groups`, whoever numbers them."""
-        if not groups:
-            self._slots.update(zip(labels, itertools.count()))
-            return np.arange(len(labels))
-        found = map(self._slots.get, labels, itertools.repeat(groups))
+    def _slots_of(
+        self, labels: list[Any], record: _Record
+    ) -> tuple[NDArray[np.intp], dict[Any, int]]:
+        """Each label's slot, and the labels that are new to the record with theirs."""
+        self._list_labels(record)
+        first = record.groups
+        found = map(self._slots.get, labels, itertools.repeat(first))
         slots = np.fromiter(found, np.intp, len(labels))
-        fresh = np.flatnonzero(slots >= groups)
-        slots[fresh] = np.arange(groups, groups + len(fresh))
-        self._slots.update(zip(map(labels.__getitem__, fresh.tolist()), itertools.count(groups)))
-        return slots
+        fresh = np.flatnonzero(slots >= first)
+        slots[fresh] = np.arange(first, first + len(fresh))
+        return slots, dict(zip(map(labels.__getitem__, fresh.tolist()), itertools.count(first)))
 
-    def _replace(self, old: _Record | None, new: _Record, *writes: _Step) -> bool:
+    def _list_labels(self, record: _Record) -> None:
+        self._slots.update(record.unlisted)
+        record.unlisted.clear()
+
+    def _replace(self, old: _Record, new: _Record, *writes: _Step) -> bool:
         """Make the writes and put `new` in place, unless `old` has been replaced meanwhile."""
         steps: list[_Step] = [*writes, partial(operator.setitem, self._latest, 0, new)]
         still_latest = map(operator.is_, self._latest, [old])  # Lazy, so asked within the step.
@@ -140,11 +170,6 @@ class Tally:
         return list(map(operator.call, locked))[1:-1]
 
 
-def _admitted(record: _Record | None, new: Seen) -> _Record:
-    rows, layout, summary = new
-    if record is None or (rows and not record.rows):
-        return _Record(rows, layout, np.empty(0), 0, summary)
-    if not rows:  # An empty batch often lacks the columns or the type of label.
-        return record
-    layout = record.layout.joined(layout)
-    return _Record(record.rows + rows, layout, record.table, record.groups, summary)
+def _with_columns(states: Floats, columns: tuple[int, ...]) -> Floats:
+    """The array itself, or a view with a last axis of length 1 added."""
+    return states if states.shape[2:] == columns else states[..., None]

@@ -140,7 +140,7 @@ def test_a_read_is_whole_when_a_handler_adds(batches, count):
         assert read[-1] in states
 
 
-def test_a_shortage_of_memory_refuses_only_what_has_not_counted(monkeypatch):
+def test_a_batch_that_is_short_of_memory_changes_nothing(monkeypatch):
     def fail(*_):
         raise MemoryError
 
@@ -148,10 +148,21 @@ def test_a_shortage_of_memory_refuses_only_what_has_not_counted(monkeypatch):
     accumulator = fed(batches[:1])
     with monkeypatch.context() as patch:
         patch.setattr(type(accumulator._plan), "merged", fail)
-        fed(batches[1:], accumulator)
         with pytest.raises(MemoryError):
             fed(further(batches), accumulator)
-    assert accumulator.to_dict() == fed(batches).to_dict()
+    assert fed(batches[1:], accumulator).to_dict() == fed(batches).to_dict()
+
+
+def test_an_overflow_is_raised_to_its_own_caller_only():
+    earlier, more = [([1e308], ["a"])], [([1, 2], ["y", "z"])]
+    expected = fed(earlier + more).to_dict()
+
+    def overflow(accumulator):
+        with pytest.raises(ValueError, match="range of float64"):
+            fed([([1e308, 1], ["a", "z"])], accumulator)
+
+    for accumulator in at_every_step(earlier, overflow, lambda own: fed(more, own)):
+        assert accumulator.to_dict() == expected
 
 
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer signal")
