@@ -88,7 +88,16 @@ def test_hooks_change_no_derivative(name, reduction, how):
 
 @pytest.mark.parametrize("name", list(CRITERIA)[:7])
 @pytest.mark.parametrize(
-    "point", [(math.nan, 1), (math.inf, math.inf), (math.inf, 1), (-math.inf, 0), (1, -1), (0, 0)]
+    "point",
+    [
+        (math.nan, 1),
+        (math.inf, math.inf),
+        (math.inf, 1),
+        (-math.inf, 0),
+        (1, -1),
+        (0, 0),
+        (1e308, 1),
+    ],
 )
 def test_a_checkpoint_lets_the_same_odd_values_through(name, point):
     x, y, third = leaves(SMALL)

@@ -1,6 +1,7 @@
 """`fusedloss.torch.Loss`, for every loss of the table."""
 
 import copy
+import functools
 import pickle
 
 import numpy as np
@@ -73,6 +74,23 @@ def test_columns_and_scalars_get_gradients_of_their_own_shape(reduction):
     assert torch.autograd.gradcheck(huber, [leaf(4), leaf(4, 1)])
     for third in (leaf(), leaf(4, 1), 2.0):
         assert torch.autograd.gradcheck(gaussian, [leaf(4), leaf(4, 1).detach(), third])
+
+
+@pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
+@pytest.mark.parametrize("shape", [(1, 1, 2), (4, 3, 1), (1, 3, 1)], ids=str)
+@pytest.mark.parametrize("loss", [fl.LogCosh(), fl.Expectile([0.2, 0.7])], ids=repr)
+def test_weights_may_have_length_one_on_any_axis(loss, shape, reduction):
+    torch.manual_seed(0)
+    x = torch.rand(4, 3, 2, dtype=torch.float64, requires_grad=True)
+    y = torch.rand(x.shape[:2] if loss._heads else x.shape, dtype=x.dtype, requires_grad=True)
+    weight = torch.rand(shape)
+    criterion = functools.partial(ft.Loss(loss, reduction), sample_weight=weight)
+    terms = ft.Loss(loss, "none")(x, y) * weight
+    totals = {"none": terms, "sum": terms.sum()}
+    totals["mean"] = terms.sum() / weight.double().expand(x.shape).sum()
+    torch.testing.assert_close(criterion(x, y), totals[reduction])
+    assert torch.autograd.gradcheck(criterion, [x, y])
+    assert torch.autograd.gradgradcheck(criterion, [x, y])
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32])

@@ -37,6 +37,11 @@ def test_reading_one_library_imports_no_other(library, data):
     """)
 
 
+def test_the_adapter_says_how_to_install_pytorch():
+    with pytest.raises(AssertionError, match=r'ImportError: .*pip install "\.\[torch\]"'):
+        run_python("sys.modules['torch'] = None; import fusedloss.torch")
+
+
 @pytest.mark.usefixtures("openmp")
 def test_no_global_state_changes():
     run_python("""
