@@ -67,7 +67,8 @@ void define_guard(py::module_& module) {
   retrying_handler = py::capsule(&handler, handler_capsule).release().ptr();
 
   static PyMethodDef functions[] = {
-      {"call_guarded", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(call_from_python)),
+      {"call_guarded",
+       reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(call_from_python)),
        METH_FASTCALL | METH_KEYWORDS, nullptr},
       {}};
   if (PyModule_AddFunctions(module.ptr(), functions) != 0) throw py::error_already_set();

@@ -70,7 +70,7 @@ class Pool {
 
   size_t drop() {
     const std::scoped_lock lock(guard_);
-    return empty();
+    return unmap_all();
   }
 
   // Changes whenever buffers go back to the system.
@@ -80,7 +80,7 @@ class Pool {
   // a fork while another thread is running.
   void before_fork() {
     guard_.lock();
-    empty();
+    unmap_all();
   }
   void after_fork() { guard_.unlock(); }
 
@@ -92,7 +92,7 @@ class Pool {
     int ticks = 0;  // Its age by the watcher's count, which spares a short call the clock.
   };
 
-  size_t empty() {
+  size_t unmap_all() {
     const size_t bytes = bytes_;
     while (count_ > 0) unmap(take(0));
     if (bytes > 0) ++drops_;
