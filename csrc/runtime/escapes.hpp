@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "runtime/dispatch.hpp"
+#include "simd/scalar.hpp"
 
 namespace fusedloss {
 
@@ -20,6 +21,9 @@ struct Escapes {
     negative_infinity = negative_infinity || other.negative_infinity;
   }
 };
+
+// So large that no number of further rows brings a plain mean back into range: inf is right.
+inline bool is_hopeless(Wide x) { return static_cast<bool>(x > Wide(0x1p1000) * 0x1p100); }
 
 // Underflow matters in either precision: a weight, a parameter or a root can magnify what it lost.
 using EitherEndWatch = RangeWatch<float>;

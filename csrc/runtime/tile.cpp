@@ -158,7 +158,7 @@ Values Tile::repair(size_t statistic) {
   record_flags();
   job_.data.isa.loss<double>(which.index, outputs_.order)(which.loss.get(), block);
   const auto [slopes, bends] = apply_slopes(doubles_, block);
-  const bool every_element = record_flags() || !outputs_.wide_slopes.empty();
+  const bool every_element = forget_flags() || !outputs_.wide_slopes.empty();
   for (size_t i = 0; i < size_; ++i) {
     if (!every_element && std::isfinite(block.results[value][i])) continue;
     Chain chain{slopes != nullptr ? slopes[i] : 1, bends != nullptr ? bends[i] : 0};
@@ -170,6 +170,7 @@ Values Tile::repair(size_t statistic) {
   }
   if (fault) return {};
   if (outputs_.unbounded_slope) take_root_limits(which, block);
+  forget_flags();  // On Arm the wide type raises them too, and `rework` has recorded what matters.
   const double sum = doubles_.kernels.sum(block.results[value], size_);
   return deliver(doubles_, which, block, {{sum}, {total_weight}});
 }
@@ -233,7 +234,9 @@ void Tile::rework(size_t statistic, const Block<double>& block, size_t i, double
   }
   write([&](Result result) { return to_double(exact[result]); });
   const double rounded = block.results[value][i];
-  const bool lost = exact[value] != rounded && !std::isnormal(rounded);
+  const bool is_final =
+      which.is_separable() && !job_.data.inputs[weight] && is_hopeless(terms.value);
+  const bool lost = exact[value] != rounded && !std::isnormal(rounded) && !is_final;
   escapes_.merge({lost && std::isinf(rounded), lost && !std::isinf(rounded),
                   rounded == -infinity && job_.data.nan_policy != NanPolicy::propagate});
 }

@@ -162,10 +162,10 @@ void WideCells::mend(States states, Escapes escapes) const {
     const Cell& cell = cells_[place.statistic * count_ + place.cell];
     const Wide sum = cell.squares.sum();
     const Wide mean = abs(sum / cell.weight.sum());
-    // A plain mean that is far out of range stays so whatever rows follow, and inf or 0 is right.
+    // A plain mean that is far out of range is rightly inf or 0.
     const bool plain = !statistics_[place.statistic]->root;
-    const bool hopeless = plain && mean > Wide(0x1p1000) * 0x1p100;
-    if (std::isinf(to_double(sum)) && !is_infinite(sum) && !hopeless) throw OutOfRange();
+    if (std::isinf(to_double(sum)) && !is_infinite(sum) && !(plain && is_hopeless(mean)))
+      throw OutOfRange();
     if (place.reducer == Reducer::spread) {
       store_rounded(cell.mean, Cell::field(place.state, 2));
     }

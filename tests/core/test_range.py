@@ -136,6 +136,7 @@ def test_a_value_beyond_float64_rounds_to_its_ends():
     for r, expected in ((1e200, np.inf), (1e-200, 0)):
         y, p = np.zeros(3), np.full(3, r)
         assert fl.MSE()(y, p) == grouped(fl.MSE(), y, p) == streamed(fl.MSE(), y, p) == expected
+        assert fl.MSE().value_and_grad(y, p, reduction="sum", out=p)[0] == expected
 
 
 def test_sums_that_overflow_on_merging_are_refused():
