@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from fusedloss import _core
 from fusedloss._accumulator import Accumulator
 from fusedloss._call import Call
+from fusedloss._inputs import as_float64
 from fusedloss._keywords import ALL_AXES, NAN_POLICIES, REDUCTIONS, NanPolicy
 from fusedloss._loss import Loss
 from fusedloss._statistic import Statistic, compiled
@@ -56,6 +57,13 @@ def gradients(
         _, own = loss.value_and_grad(**part, nan_policy=nan_policy)
         ratios = divisor.weight / weight, divisor.unbounded / unbounded
         return [_divided(own, *map(math.sqrt, ratios)).astype(dtype, copy=False)]
+
+    _, exponent = math.frexp(divisor.weight)
+    if call.arrays.weight is not None and abs(exponent) > 64:
+        # The weighted terms could leave the range before the division brings them back.
+        weights = np.ldexp(as_float64(call.arrays.weight), -exponent)
+        call.arrays = call.arrays._replace(weight=weights)
+        divisor = divisor._replace(weight=math.ldexp(divisor.weight, -exponent))
 
     # In float64, since the sum's gradient may overflow where the mean's doesn't.
     third = call.arrays.third
