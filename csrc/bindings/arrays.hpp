@@ -43,9 +43,7 @@ void define_buffers(py::module_& module);
 constexpr const char* statistic_capsule = "fusedloss.Statistic";
 const Statistic& as_statistic(py::handle capsule);
 
-// The scope in which kernels run: in the default floating-point mode and, if they are long, without
-// the GIL. Releasing it costs as much as a small call, and can cost a whole switch interval to
-// regain.
+// Releasing the GIL costs as much as a small call, and can cost a whole switch interval to regain.
 class ReleaseGilFor {
  public:
   explicit ReleaseGilFor(size_t elements) {
@@ -57,7 +55,6 @@ class ReleaseGilFor {
   ~ReleaseGilFor();
 
  private:
-  DefaultFloatMode mode_;
   PyThreadState* state_ = nullptr;
 };
 

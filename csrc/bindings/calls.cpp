@@ -305,13 +305,14 @@ py::object nest(Results& results, int order) {
 
 void define_calls(py::module_& module) {
   py::register_local_exception<OutOfRange>(module, "OutOfRange", PyExc_ValueError);
-  module.def("compute", compute_from_python);
-  module.def("summarise", summarise);
-  module.def("summarise_widely", summarise_widely);
-  module.def("summarise_groups", summarise_groups);
-  module.def("fold", fold);
-  module.def("finish", finish<false>);
-  module.def("finish_strictly", finish<true>);
+  const py::call_guard<DefaultFloatMode> in_default_mode;
+  module.def("compute", compute_from_python, in_default_mode);
+  module.def("summarise", summarise, in_default_mode);
+  module.def("summarise_widely", summarise_widely, in_default_mode);
+  module.def("summarise_groups", summarise_groups, in_default_mode);
+  module.def("fold", fold, in_default_mode);
+  module.def("finish", finish<false>, in_default_mode);
+  module.def("finish_strictly", finish<true>, in_default_mode);
   module.def("count_fields",
              [](const py::sequence& capsules) { return count_fields(as_statistics(capsules)); });
 }

@@ -2,6 +2,7 @@
 // on plain arrays of one shape itself, with no Python frame, and hands any other call to the
 // method, as it does any call that turns out to need an error message.
 #include "bindings/calls.hpp"
+#include "bindings/guard.hpp"
 #include "runtime/plain.hpp"
 #include "structmember.h"
 
@@ -157,6 +158,7 @@ py::object serve(const Shortcut& self, PyObject* const* args, size_t count, PyOb
                             PyObject* keywords) {
   const auto& self = *reinterpret_cast<Shortcut*>(callable);
   try {
+    const DefaultFloatMode mode;
     const auto count = static_cast<size_t>(PyVectorcall_NARGS(flags));
     if (py::object result = serve(self, args, count, keywords)) return result.release().ptr();
   } catch (const Fault&) {  // NOLINT(bugprone-empty-catch): the method words the error.
@@ -169,7 +171,7 @@ py::object serve(const Shortcut& self, PyObject* const* args, size_t count, PyOb
     PyErr_SetString(PyExc_RuntimeError, error.what());
     return nullptr;
   }
-  return PyObject_Vectorcall(self.method, args, flags, keywords);
+  return call_guarded(self.method, args, flags, keywords);
 }
 
 PyObject* bind_to(PyObject* self, PyObject* instance, PyObject* /*type*/) {

@@ -11,6 +11,7 @@ from fusedloss._groups import Summary
 from fusedloss._keywords import NAN_POLICIES, NanPolicy, choice
 from fusedloss._layout import Layout
 from fusedloss._loss import Loss
+from fusedloss._runtime import guarded
 from fusedloss._tally import Seen, Tally
 
 
@@ -36,6 +37,7 @@ class Accumulator:
         self._nan_policy = nan_policy
         self._tally = Tally(self._plan)
 
+    @guarded
     def update(
         self,
         y_true: Any,
@@ -52,6 +54,7 @@ class Accumulator:
         self._tally.add(Seen(call.shape[0] if call.shape else 1, layout, summary))
         return self
 
+    @guarded
     def merge(self, other: "Accumulator") -> Self:
         """Add all that `other` has seen, and return this accumulator. `other` is unchanged."""
         if not isinstance(other, Accumulator):
@@ -70,10 +73,12 @@ class Accumulator:
             self._tally.add(seen._replace(summary=Summary(labels, np.concatenate(parts))))
         return self
 
+    @guarded
     def result(self) -> dict[str, Any]:
         """Each loss's value so far, as `evaluate` returns it. More batches may follow."""
         return self._results(self._summary())
 
+    @guarded
     def to_dict(self) -> dict[str, Any]:
         """The whole state as strict JSON, which `from_dict` of any later release restores."""
         state = self.__getstate__()

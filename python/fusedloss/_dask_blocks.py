@@ -21,7 +21,7 @@ from dask.task_spec import Task, TaskRef
 from fusedloss import _dask_sources as sources
 from fusedloss._dask_order import ordered_by_index, refuse_ties
 from fusedloss._inputs import as_input
-from fusedloss._runtime import single_threaded
+from fusedloss._runtime import guarded, single_threaded
 
 # Where an argument's chunks start and end along each axis. None where it is not to be cut.
 _Edges = list[list[int] | None]
@@ -40,6 +40,7 @@ class Block(NamedTuple):
     origins: dict[str, tuple[int, ...]]
     shuffled: set[str]
 
+    @guarded
     def run(self, work: Callable[..., Any], *chunks: Any) -> Any:
         """Call `work` with any leading arguments in `chunks`, and then the block's by name."""
         leading = len(chunks) - len(self.chunks)

@@ -10,8 +10,10 @@ from fusedloss._inputs import check_labels
 from fusedloss._keywords import Axis, NanPolicy
 from fusedloss._loss import Loss
 from fusedloss._plan import Plan
+from fusedloss._runtime import guarded
 
 
+@guarded
 def evaluate(
     losses: Mapping[str, Loss],
     y_true: Any,

@@ -12,6 +12,7 @@ from fusedloss._call import Call
 from fusedloss._inputs import as_float64
 from fusedloss._keywords import ALL_AXES, NAN_POLICIES, REDUCTIONS, NanPolicy
 from fusedloss._loss import Loss
+from fusedloss._runtime import guarded
 from fusedloss._statistic import Statistic, compiled
 
 _UNBOUNDED = Statistic("unbounded")
@@ -28,6 +29,7 @@ class Divisor(NamedTuple):
     unbounded: float = 0.0
 
 
+@guarded
 def divisor_of(loss: Loss, total: Accumulator, *unbounded: float) -> Divisor:
     """From an accumulator of `loss` alone. Raises if the value is undefined."""
     (value,) = total.result().values()
@@ -87,6 +89,7 @@ def gradients(
         ]
 
 
+@guarded
 def add_up(*terms: float) -> float:
     """The parts' derivatives by one scalar."""
     return math.fsum(terms) if all(map(math.isfinite, terms)) else sum(terms)

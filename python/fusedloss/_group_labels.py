@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from fusedloss import _core
 from fusedloss._inputs import as_input
 from fusedloss._inputs._arrays import library_of
+from fusedloss._inputs._tensors import without_tensors
 
 Labels = NDArray[Any]
 
@@ -32,6 +33,7 @@ class Coded(NamedTuple):
 
 def read_groups(given: Any) -> Coded:
     """The codes of a column. A missing label is an error."""
+    given = without_tensors("groups", given)
     reader = _READERS.get(library_of(given.__class__), _from_numpy)
     return reader(given)
 

@@ -22,6 +22,7 @@ from fusedloss._keywords import (
 )
 from fusedloss._outputs import Outs, overwrites_inputs, unnest
 from fusedloss._plan import Floats, Plan, refuse_nan
+from fusedloss._runtime import guarded
 from fusedloss._statistic import Statistic, compiled
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
@@ -71,6 +72,7 @@ class Loss:
     def __init_subclass__(cls) -> None:
         dataclasses.dataclass(frozen=True, repr=False)(cls)
 
+    @guarded
     def __post_init__(self) -> None:
         self._check_parameters()
         # scikit-learn's scorers take a loss for a function, and ask for its name.

@@ -10,6 +10,7 @@ from fusedloss._loss import Loss
 from fusedloss._losses.likelihood import Poisson, Tweedie
 from fusedloss._losses.relative import MSLE, RMSLE
 from fusedloss._losses.residual import Fair
+from fusedloss._runtime import guarded
 from fusedloss._table import aligned
 from fusedloss.reference._problem import Problem, read
 from fusedloss.reference._reduce import solve
@@ -70,6 +71,7 @@ class Report:
         return f"{self.loss!r} {verdict} the reference\n{aligned(rows)}"
 
 
+@guarded
 def validate(
     loss: Loss,
     y_true: Any,

@@ -18,6 +18,7 @@ from fusedloss._groups import Summary, sorting_order
 from fusedloss._inputs import Masked, align_by_name, as_input, dimensions_of
 from fusedloss._keywords import NanPolicy
 from fusedloss._loss import Loss
+from fusedloss._runtime import guarded
 
 try:
     from dask.array import Array
@@ -146,6 +147,7 @@ def _merged(*parts: Accumulator) -> Accumulator:
     return functools.reduce(Accumulator.merge, parts, parts[0]._blank())
 
 
+@guarded
 def _side_by_side(across: Mapping[int, tuple[int, ...]], *strips: Accumulator) -> dict[str, Any]:
     """The result from an accumulator of all the rows for each block of columns."""
     labels, first = strips[0]._summary()

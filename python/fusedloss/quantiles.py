@@ -15,12 +15,14 @@ import fusedloss as fl
 from fusedloss._inputs import Masked, as_input, check_labels
 from fusedloss._keywords import Axis, NanPolicy, choice
 from fusedloss._plain import constant, plain, plain_pair
+from fusedloss._runtime import guarded
 
 __all__ = ["coverage", "crossing_rate", "interval_score", "uncross"]
 
 _BLOCK = 1 << 15  # Heads compared at a time, so that each column is read from cache.
 
 
+@guarded
 def coverage(
     y_true: Any,
     lower: Any,
@@ -48,6 +50,7 @@ def coverage(
     return _share(inside, missing, sample_weight, axis, nan_policy)
 
 
+@guarded
 def interval_score(
     y_true: Any,
     lower: Any,
@@ -75,6 +78,7 @@ def interval_score(
     return total / tail
 
 
+@guarded
 def crossing_rate(
     heads: Any, *, sample_weight: Any = None, nan_policy: NanPolicy = "raise"
 ) -> float:
@@ -86,6 +90,7 @@ def crossing_rate(
         return float(_share(_crossed(values), missing, sample_weight, None, nan_policy))
 
 
+@guarded
 def uncross(heads: Any, *, nan_policy: Literal["raise", "propagate"] = "raise") -> NDArray[Any]:
     """A copy sorted along the last axis, which never raises the pinball loss.
 

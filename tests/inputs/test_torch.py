@@ -50,6 +50,17 @@ def test_a_tensor_can_be_resized_after_a_call(dtype):
         assert tensor.resize_(2000)[:3].tolist() == [1, 2, 4]
 
 
+def test_labels_and_parameters_can_be_resized_too():
+    groups, levels, delta = torch.tensor([7, 3, 7]), torch.tensor([0.25, 0.5]), torch.tensor(2.0)
+    for given in groups, list(groups):
+        found = fl.evaluate({"mse": MSE}, [0, 0, 0], [1, 2, 3], groups=given)
+        assert found["mse"].tolist() == [4, 5]
+    assert fl.Pinball(levels) == fl.Pinball(list(levels)) == fl.Pinball([0.25, 0.5])
+    assert fl.Huber(delta) == fl.Huber(2)
+    for tensor in groups, levels, delta:
+        tensor.resize_(2000)
+
+
 def test_a_tensor_with_no_memory():
     reads_as(torch._efficientzerotensor(2), np.float32([0, 0]))
     empty = torch.ones(0)

@@ -104,7 +104,9 @@ def test_a_failed_call_returns_its_buffer():
         # The result fits, and the tables that the groups are summed in do not.
         "_core.summarise_groups([kernel], (ones, ones, None, None), 0, codes, 0, 300_000, None)",
         "_core.factorise(np.arange(1_000_000))",
-        "guarded(np.ones)(6_000_000)",
+        "fl.evaluate({'mse': fl.MSE()}, ones, ones, groups=codes)",
+        "fl.MSE()([ones, ones], [ones, ones])",
+        "fl.quantiles.uncross(np.broadcast_to(1.0, (2_000_000, 3)))",
         "guarded(np.zeros)(6_000_000)",
         "guarded(lambda: np.ones(9).resize(6_000_000, refcheck=False))()",
     ],

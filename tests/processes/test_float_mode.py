@@ -7,9 +7,19 @@ import numpy as np
 import pytest
 
 import fusedloss as fl
-from fusedloss._runtime import guarded
+from fusedloss import metrics
 from processes.child import run_python
 from processes.float_modes import MODES, in_mode
+
+SCORES = {"mae": fl.MAE(), "bias": fl.Bias()}
+
+
+def accumulated(y, p):
+    total = fl.Accumulator({"mae": fl.MAE()})
+    total.update(y, p)
+    total.update(p[:9], y[1:10])
+    return total.result()
+
 
 CALLS = {
     "derivatives": lambda y, p: fl.Cauchy(0.3).value_grad_hess(y, p, reduction="none"),
@@ -17,7 +27,16 @@ CALLS = {
     "weights": lambda y, p: fl.Huber(0.7).value_and_grad(y, p, sample_weight=y),
     "axis": lambda y, p: fl.MAE()(y, p, axis=0),
     "strided": lambda y, p: fl.MSE().value_and_grad(y[::2], p[::2]),
-    "guarded": guarded(lambda y, p: y / 3 - p),
+    "mean": lambda y, p: fl.MAE().value_and_grad(y, p),
+    "root": lambda y, p: fl.RMSE().value_and_grad(y, p),
+    "lists": lambda y, p: fl.MAE()(list(y), list(p)),
+    "groups": lambda y, p: fl.evaluate(SCORES, y, p, groups=np.arange(len(y)) % 4),
+    "accumulator": accumulated,
+    "best_constant": lambda y, p: fl.LogCosh().best_constant(y),
+    "from_residuals": lambda y, p: fl.Huber.from_residuals(y, p),
+    "median": lambda y, p: metrics.median_absolute_error(y, p),
+    "root_metric": lambda y, p: metrics.root_mean_squared_error(y, p),
+    "uncross": lambda y, p: fl.quantiles.uncross(p),
 }
 
 
@@ -57,7 +76,7 @@ def test_the_modes_of_a_team_that_another_library_has_used():
         from processes.float_modes import *
 
         def bits():
-            found = fl.Huber().value_and_grad(y, p, sample_weight=np.ones(len(y)))
+            found = fl.Huber().value_and_grad(y, p)
             return found[0].hex(), found[1].tobytes()
 
         def modes():

@@ -10,6 +10,7 @@ import fusedloss as fl
 from fusedloss._boosting import _curvatures, _start
 from fusedloss._boosting._column import Array, Column
 from fusedloss._inputs import as_float64, as_input
+from fusedloss._runtime import guarded
 
 _MAE = fl.MAE()
 
@@ -67,6 +68,7 @@ class _OfLoss:
             )
         return y.reshape(shape), p, w
 
+    @guarded
     def _value(self, y: Array, p: Array, w: Array | None) -> float:
         predictions = p.T if self.loss._third else (p,)
         return float(self.loss(y, *predictions, sample_weight=w))
@@ -77,6 +79,7 @@ class BaseObjective(_OfLoss):
         super().__init__(loss)
         _curvatures.refuse_untrainable(loss)
 
+    @guarded
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> tuple[Array, Array]:
         """The gradient and curvature of the weighted sum, in float32 and the predictions' shape.
 

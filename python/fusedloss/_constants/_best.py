@@ -12,8 +12,10 @@ from fusedloss._constants._sample import Sample, read
 from fusedloss._constants._solver import solve_location, solve_location_and_scale
 from fusedloss._keywords import Axis, NanPolicy
 from fusedloss._order import Floats
+from fusedloss._runtime import guarded
 
 
+@guarded
 def best_constant(
     loss: "fl.Loss",
     y_true: Any,

@@ -9,10 +9,12 @@ import fusedloss as fl
 from fusedloss._keywords import NanPolicy
 from fusedloss._order import MAD_TO_SIGMA, median
 from fusedloss._plain import plain_pair
+from fusedloss._runtime import guarded
 
 _SIGMAS = 1.345  # On Gaussian noise, Huber is then 95% as efficient as least squares.
 
 
+@guarded
 def huber_delta(y_true: Any, y_pred: Any, *, nan_policy: NanPolicy = "raise") -> float:
     """1.345 standard deviations, as the median absolute deviation of the residuals gauges them."""
     if math.isnan(fl.MAE()(y_true, y_pred, nan_policy=nan_policy)):

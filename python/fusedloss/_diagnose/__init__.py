@@ -10,6 +10,7 @@ from fusedloss._diagnose._diagnosis import Diagnosis
 from fusedloss._diagnose._lattice import count_unit
 from fusedloss._diagnose._pairs import Pairs, read_pairs
 from fusedloss._order import MAD_TO_SIGMA, median, quantiles
+from fusedloss._runtime import guarded
 
 __all__ = ["Diagnosis", "diagnose"]
 
@@ -18,6 +19,7 @@ _OUTLIER_SIGMAS = 3
 _CHANGING_RATE = 1.21
 
 
+@guarded
 def diagnose(
     y_true: Any, y_pred: Any, *, nan_policy: Literal["raise", "omit"] = "raise"
 ) -> Diagnosis:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fusedloss._inputs._arrays import BFLOAT16, not_real
+from fusedloss._inputs._arrays import BFLOAT16, library_of, not_real
 
 
 class _Exported:
@@ -61,6 +61,13 @@ def from_torch(name: str, tensor: Any) -> NDArray[Any]:
         return shared(torch, tensor)
     except (BufferError, RuntimeError, TypeError) as error:
         raise TypeError(f"{name} is a tensor that PyTorch can't show to NumPy: {error}") from error
+
+
+def without_tensors(name: str, given: Any) -> Any:
+    """For what NumPy will convert, which would leave tensors unresizable: arrays in their place."""
+    if isinstance(given, list | tuple) and "torch" in map(library_of, set(map(type, given))):
+        return [without_tensors(name, each) for each in given]
+    return from_torch(name, given)[()] if library_of(given.__class__) == "torch" else given
 
 
 def from_jax(name: str, array: Any) -> NDArray[Any]:

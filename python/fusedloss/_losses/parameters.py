@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from fusedloss._inputs._tensors import without_tensors
 from fusedloss._keywords import choice
 from fusedloss._loss import Loss
 
@@ -13,7 +14,7 @@ Link: TypeAlias = Literal["identity", "log"]
 
 
 def as_number(name: str, given: Any, rule: str, holds: Callable[[float], bool]) -> float:
-    array = np.asarray(given)
+    array = np.asarray(without_tensors(name, given))
     if array.ndim or array.dtype.kind not in "fiu" or not holds(float(array)):
         raise ValueError(f"{name} must be {rule}, not {given!r}")
     return float(array)

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from fusedloss._inputs._tensors import without_tensors
 from fusedloss._losses.parameters import as_number, set_non_negative
 from fusedloss._losses.residual import ResidualLoss
 from fusedloss._statistic import Statistic
@@ -16,7 +17,7 @@ class _Levelled(ResidualLoss):
     _kernel: ClassVar[str]
 
     def _check_parameters(self) -> None:
-        given = np.asarray(self.tau, dtype=object)
+        given = np.asarray(without_tensors("tau", self.tau), dtype=object)
         if given.ndim > 1 or given.size == 0:
             raise ValueError(f"tau must be a level or a sequence of levels, not {self.tau!r}")
         rule = "a number strictly between 0 and 1"

@@ -11,6 +11,7 @@ import numpy as np
 from fusedloss import _core
 from fusedloss._call import PREDICTION
 from fusedloss._losses.likelihood import Tweedie
+from fusedloss._runtime import guarded
 from fusedloss._statistic import Statistic
 from fusedloss.metrics._arguments import as_number
 from fusedloss.metrics._sample import Floats, Sample, Sweep
@@ -22,6 +23,7 @@ _MEAN_FIELDS = slice(-4, -2)
 _TARGET = Sweep(Statistic("target"))
 
 
+@guarded
 def mean_tweedie_deviance(
     y_true: Any, y_pred: Any, *, sample_weight: Any = None, power: float = 0
 ) -> float:
@@ -34,16 +36,19 @@ def mean_tweedie_deviance(
     return _mean_deviance(Sample("mean_tweedie_deviance", y_true, y_pred, sample_weight), power)
 
 
+@guarded
 def mean_poisson_deviance(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
     """The mean Tweedie deviance at power 1, for y_true ≥ 0 and y_pred > 0."""
     return _mean_deviance(Sample("mean_poisson_deviance", y_true, y_pred, sample_weight), 1.0)
 
 
+@guarded
 def mean_gamma_deviance(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
     """The mean Tweedie deviance at power 2, for y_true > 0 and y_pred > 0."""
     return _mean_deviance(Sample("mean_gamma_deviance", y_true, y_pred, sample_weight), 2.0)
 
 
+@guarded
 def d2_tweedie_score(
     y_true: Any, y_pred: Any, *, sample_weight: Any = None, power: float = 0
 ) -> float:
@@ -62,7 +67,7 @@ def d2_tweedie_score(
         mean = sys.float_info.min  # These powers have a limit there.
     if power != 0 and mean <= 0:
         message = f"d2_tweedie_score is undefined at power {power:g}: y_true has mean {mean:g}"
-        warnings.warn(message, RuntimeWarning, stacklevel=2)
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
         return math.nan
     if power != 0:
         own = None if statistics is None else statistics[0]

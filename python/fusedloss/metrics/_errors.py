@@ -9,6 +9,7 @@ from fusedloss import _core
 from fusedloss._losses.relative import MAPE, MSLE
 from fusedloss._losses.residual import SQUARED
 from fusedloss._losses.scores import MaxError
+from fusedloss._runtime import guarded
 from fusedloss._statistic import Statistic
 from fusedloss.metrics._multioutput import combine, read_multioutput
 from fusedloss.metrics._sample import ABSOLUTE_ERROR, EXACT_TARGET, Floats, Sample, Sweep
@@ -21,6 +22,7 @@ _LARGEST_ERROR = Sweep(*MaxError()._statistics())
 _LARGEST_ERROR_AND_TARGET = Sweep(*MaxError()._statistics(), Statistic("absolute_target"))
 
 
+@guarded
 def mean_absolute_error(
     y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
 ) -> Any:
@@ -30,6 +32,7 @@ def mean_absolute_error(
     return combine(sample.means(ABSOLUTE_ERROR), how, sample)
 
 
+@guarded
 def mean_absolute_percentage_error(
     y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
 ) -> Any:
@@ -44,6 +47,7 @@ def mean_absolute_percentage_error(
     return combine(wide._replace(mantissas=wide.mantissas / 100).floats()[0], how, sample)
 
 
+@guarded
 def mean_squared_error(
     y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
 ) -> Any:
@@ -53,6 +57,7 @@ def mean_squared_error(
     return combine(sample.means(_SQUARED_ERROR), how, sample)
 
 
+@guarded
 def root_mean_squared_error(
     y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
 ) -> Any:
@@ -63,6 +68,7 @@ def root_mean_squared_error(
     return combine(_roots(sample, _SQUARED_ERROR), how, sample)
 
 
+@guarded
 def mean_squared_log_error(
     y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
 ) -> Any:
@@ -72,6 +78,7 @@ def mean_squared_log_error(
     return combine(sample.means(_SQUARED_LOG_ERROR), how, sample)
 
 
+@guarded
 def root_mean_squared_log_error(
     y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
 ) -> Any:
@@ -81,6 +88,7 @@ def root_mean_squared_log_error(
     return combine(_roots(sample, _SQUARED_LOG_ERROR), how, sample)
 
 
+@guarded
 def max_error(y_true: Any, y_pred: Any) -> float:
     """The largest |y_pred − y_true| of a single output."""
     sample = Sample("max_error", y_true, y_pred)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from fusedloss import _core, _order
 from fusedloss._keywords import ALL_AXES, REDUCTIONS
+from fusedloss._runtime import guarded
 from fusedloss._statistic import Statistic
 from fusedloss.metrics._arguments import as_number
 from fusedloss.metrics._multioutput import combine, narrowed, read_multioutput, share_explained
@@ -19,6 +20,7 @@ _ELEMENTWISE = REDUCTIONS.index("none")
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
+@guarded
 def mean_pinball_loss(
     y_true: Any,
     y_pred: Any,
@@ -34,6 +36,7 @@ def mean_pinball_loss(
     return combine(_mean_pinball(sample, alpha), how, sample)
 
 
+@guarded
 def median_absolute_error(
     y_true: Any, y_pred: Any, *, multioutput: Any = "uniform_average", sample_weight: Any = None
 ) -> Any:
@@ -52,6 +55,7 @@ def median_absolute_error(
     return combine(medians, how, sample)
 
 
+@guarded
 def d2_pinball_score(
     y_true: Any,
     y_pred: Any,
@@ -73,6 +77,7 @@ def d2_pinball_score(
     return combine(_d2_pinball(sample, alpha), how, sample)
 
 
+@guarded
 def d2_absolute_error_score(
     y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
 ) -> Any:

@@ -115,7 +115,7 @@ class Sample:
             return False
         self._check_values()
         message = f"{self.metric} is not well-defined with less than two samples."
-        warnings.warn(message, _undefined_metric_warning(), stacklevel=3)
+        warnings.warn(message, _undefined_metric_warning(), stacklevel=4)
         return True
 
     def summarise(self, sweep: Sweep, *, finished: bool = True) -> Floats:

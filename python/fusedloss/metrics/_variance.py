@@ -7,6 +7,7 @@ import numpy as np
 
 from fusedloss import _core
 from fusedloss._losses.residual import SQUARED
+from fusedloss._runtime import guarded
 from fusedloss._statistic import Statistic
 from fusedloss.metrics._arguments import InvalidArgumentError
 from fusedloss.metrics._multioutput import (
@@ -24,6 +25,7 @@ _R2 = Sweep(SQUARED, TARGET_VARIANCE)
 _EXPLAINED_VARIANCE = Sweep(Statistic("residual", reducer="spread"), TARGET_VARIANCE)
 
 
+@guarded
 def r2_score(
     y_true: Any,
     y_pred: Any,
@@ -46,6 +48,7 @@ def r2_score(
     return _score(_R2, sample, how, force_finite)
 
 
+@guarded
 def explained_variance_score(
     y_true: Any,
     y_pred: Any,
