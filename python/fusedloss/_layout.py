@@ -46,9 +46,11 @@ class Layout(NamedTuple):
         # The order of the heads matters even when they are pooled.
         first = 1 if self.columns else max(1, len(call.shape) - bool(plan._heads))
         axes = range(first, len(call.shape))
+        if not axes and call.unit is None:
+            return self
         names = {
             place: tuple(map(_as_text, found))
-            for argument, given in zip(ARGUMENTS, arguments if axes else (), strict=False)
+            for argument, given in zip(ARGUMENTS, arguments, strict=True)
             for place, found in _names_in(argument, given, call, axes)
         }
         dimensions = tuple(map(str, (call.dims or ())[1 : 1 + len(self.columns)]))
@@ -56,6 +58,8 @@ class Layout(NamedTuple):
 
     def joined(self, new: "Layout") -> "Layout":
         """The layout of both together, or an error that says how they differ."""
+        if type(self.label) is type(new.label) and self == new:
+            return self
         if self.grouped != new.grouped:
             had, has = ("groups", "none") if self.grouped else ("no groups", "groups")
             raise ValueError(f"the rows so far have {had}, and the new ones have {has}")

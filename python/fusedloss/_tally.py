@@ -18,12 +18,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fusedloss import _core
-from fusedloss._group_labels import label_array
+from fusedloss._group_labels import Labels, label_array
 from fusedloss._groups import Summary
 from fusedloss._layout import Layout
 from fusedloss._plan import Floats, Plan
 
 _Step = Callable[[], object]
+
+_UNKNOWN = np.iinfo(np.intp).max  # Past every slot.
 
 
 class Seen(NamedTuple):
@@ -40,6 +42,7 @@ class _Offer(NamedTuple):
     rows: int
     layout: Layout
     summary: Summary
+    slots: NDArray[np.intp] | None  # As far as they were known beforehand.
     refusals: list[Exception]
 
 
@@ -89,6 +92,8 @@ class Tally:
     def add(self, new: Seen) -> None:
         """Take in some rows, whose array of states it may keep, or raise and stay as before."""
         rows, layout, summary = new
+        # The slow part comes before the offer, which several threads may work on at once.
+        slots = None if summary.labels is None else self._known_slots(summary.labels)
         while True:
             self._settle()
             record = self._latest[0]
@@ -97,7 +102,7 @@ class Tally:
             if record.layout is not None and not rows:
                 return  # An empty batch often lacks the columns or the type of label.
             joined = record.layout.joined(layout) if record.layout and record.rows else layout
-            offer = _Offer(record.rows + rows, joined, summary, [])
+            offer = _Offer(record.rows + rows, joined, summary, slots, [])
             if self._replace(record, record._replace(offer=offer)):
                 break
         if self._latest[0].offer is offer:
@@ -123,15 +128,15 @@ class Tally:
 
     def _with_offer(self, record: _Record, offer: _Offer) -> tuple[_Record, list[_Step]]:
         """The next record, and the writes that its table needs."""
-        rows, layout, (labels, states), _ = offer
+        rows, layout, (labels, states), known, _ = offer
         if not record.rows:
             fresh = {} if labels is None else dict(zip(labels.tolist(), itertools.count()))
             return _Record(rows, layout, states, len(states[0]), fresh), []
         table, states = (_with_columns(each, layout.columns) for each in (record.table, states))
-        if labels is None:
+        if labels is None or known is None:
             write = partial(np.copyto, table, self._plan.merged(table, states))
             return _Record(rows, layout, table, 1, {}), [write]
-        slots, fresh = self._slots_of(labels.tolist(), record)
+        slots, fresh = self._completed(known, labels, record)
         total = record.groups + len(fresh)
         if total > table.shape[1]:
             larger = np.zeros((len(table), total + total // 2, *table.shape[2:]))
@@ -141,17 +146,25 @@ class Tally:
         scatter = partial(operator.setitem, table, np.s_[:, slots], merged)
         return _Record(rows, layout, table, total, fresh), [scatter]
 
-    def _slots_of(
-        self, labels: list[Any], record: _Record
+    def _known_slots(self, labels: Labels) -> NDArray[np.intp]:
+        if not self._slots:
+            return np.full(len(labels), _UNKNOWN, np.intp)
+        found = map(self._slots.get, labels.tolist(), itertools.repeat(_UNKNOWN))
+        return np.fromiter(found, np.intp, len(labels))
+
+    def _completed(
+        self, known: NDArray[np.intp], labels: Labels, record: _Record
     ) -> tuple[NDArray[np.intp], dict[Any, int]]:
         """Each label's slot, and the labels that are new to the record with theirs."""
         self._list_labels(record)
         first = record.groups
-        found = map(self._slots.get, labels, itertools.repeat(first))
-        slots = np.fromiter(found, np.intp, len(labels))
+        if not (unknown := known >= first).any():
+            return known, {}
+        slots = known.copy()
+        slots[unknown] = self._known_slots(labels[unknown])
         fresh = np.flatnonzero(slots >= first)
         slots[fresh] = np.arange(first, first + len(fresh))
-        return slots, dict(zip(map(labels.__getitem__, fresh.tolist()), itertools.count(first)))
+        return slots, dict(zip(labels[fresh].tolist(), itertools.count(first)))
 
     def _list_labels(self, record: _Record) -> None:
         self._slots.update(record.unlisted)
