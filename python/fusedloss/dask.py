@@ -121,8 +121,14 @@ def value_and_grad(
 
 
 def _arguments(y_true: Any, y_pred: Any, third: Any, **keywords: Any) -> dict[str, Any]:
-    aligned = align_by_name({"y_true": y_true, "y_pred": y_pred, "third": third, **keywords})
-    return {name: unwrapped(given) for name, given in aligned.items()}
+    given = {"y_true": y_true, "y_pred": y_pred, "third": third, **keywords}
+    arguments = {name: unwrapped(each) for name, each in align_by_name(given).items()}
+    if (
+        dimensions_of(given["sample_weight"])
+        and getattr(y_pred, "ndim", 0) > arguments["sample_weight"].ndim
+    ):
+        arguments["sample_weight"] = arguments["sample_weight"][..., None]  # For unnamed heads.
+    return arguments
 
 
 def _updates(blocks: Blocks, empty: Accumulator) -> list[TaskRef]:

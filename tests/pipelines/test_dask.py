@@ -84,6 +84,12 @@ def test_subnormal_weights():
     assert_same_gradient(lazy, (5.0, np.array([1.0, 3.0])))
 
 
+def test_tiny_weights_keep_a_small_gradient():
+    p = np.array([1e-30, 1e5])
+    lazy = fld.value_and_grad(fl.MSE(), da.zeros(2, chunks=1), p, sample_weight=[1e-304] * 2)
+    assert_same_gradient(lazy, (5e9, p))
+
+
 @pytest.mark.parametrize("wrap", [float, da.asarray, dask.delayed])
 def test_a_scalar_third(wrap):
     y, p = sample(60)

@@ -138,6 +138,14 @@ def test_chunked_data_arrays():
         fld.evaluate(MAE, y[:, ::-1].chunk(2), p.chunk(2))
 
 
+def test_named_weights_beside_unnamed_heads():
+    xr = pytest.importorskip("xarray")
+    y, p = xr.DataArray(sample((6, 4))[0], dims=["time", "lat"]), sample((6, 4, 2))[1]
+    losses, weight = {"q": fl.Pinball([0.1, 0.9])}, xr.DataArray([1, 2, 3, 4], dims="lat")
+    got = fld.evaluate(losses, y, da.from_array(p, 3), sample_weight=weight).compute()
+    assert_same(got, fl.evaluate(losses, y, p, sample_weight=weight))
+
+
 @pytest.fixture
 def rows():
     y, p = sample(120)
