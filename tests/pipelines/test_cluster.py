@@ -42,16 +42,23 @@ def test_results_and_gradients(client):
     np.testing.assert_allclose(grad, right_grad, rtol=1e-14)
 
 
+def persisted(frame):
+    # On Python 3.11 Dask can deadlock if we look at a frame while the scheduler's thread does.
+    frame = frame.persist()
+    distributed.wait(frame)
+    return frame
+
+
 def test_rows_that_the_workers_shuffle(client):
     pd, dd = pytest.importorskip("pandas"), pytest.importorskip("dask.dataframe")
     y, p = sample(200)
     left, right = (dd.from_pandas(pd.DataFrame({"id": range(200), "x": x}), 3) for x in (y, p))
     merged, expected = left.merge(right, on="id"), fl.evaluate(LOSSES, y, p)
-    for frame in (merged, merged.persist().shuffle("id")):
+    for frame in (merged, persisted(merged).shuffle("id")):
         assert_same(fld.evaluate(LOSSES, frame.x_x, frame.x_y).compute(), expected)
         with pytest.raises(ValueError, match="merge, sort or shuffle"):
             fld.evaluate(LOSSES, frame.x_x.to_dask_array(), frame.x_y.compute())
-        kept = frame.persist()
+        kept = persisted(frame)
         got = fld.evaluate(LOSSES, kept.x_x, kept.x_y.to_dask_array(lengths=True)).compute()
         assert_same(got, expected)
 
