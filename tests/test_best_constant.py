@@ -176,24 +176,92 @@ def test_a_median_on_a_hilltop_is_not_the_answer(loss):
     assert loss.best_constant([0, 100]) == pytest.approx(0, abs=0.02)
 
 
-@pytest.mark.parametrize("loss", [fl.Cauchy(0.3), fl.Tukey(1.0)], ids=repr)
-def test_among_many_minima_it_is_the_one_downhill_from_the_median(loss):
-    for y in np.random.default_rng(3).normal(0, 3, (60, 15)):
-        found, start = loss.best_constant(y), np.median(y)
-        path = np.linspace(start, found, 200)[:, None]
-        heights = loss(*np.broadcast_arrays(y, path), axis=1)
-        assert (np.diff(heights) <= 1e-15).all()
+def rises_on_the_way(loss, y, found, weights=None, points=200):
+    """The greatest rise in the loss from the median to `found`, looking at every target too."""
+    start = fl.MAE().best_constant(y, sample_weight=weights)
+    passed = y[(y - start) * (y - found) < 0][:points]
+    path = np.sort([*np.linspace(start, found, points), *passed])[:: 1 if start < found else -1]
+    targets, path = np.broadcast_arrays(y, path[:, None])
+    weights = None if weights is None else np.broadcast_to(weights, path.shape)
+    heights = loss(targets, path, sample_weight=weights, axis=1)
+    return np.diff(heights).max() / heights[0]
 
 
-@pytest.mark.parametrize("scale", [1e-100, 1e-6, 1e6, 1e100])
-def test_the_solver_has_no_scale_of_its_own(scale):
-    y = np.random.default_rng(4).gumbel(size=200)
-    for kind in fl.Huber, fl.PseudoHuber, fl.Cauchy:
+@pytest.mark.parametrize("loss", [fl.Cauchy(0.3), fl.Tukey(1.0), fl.Tukey(), fl.SMAPE()], ids=repr)
+@pytest.mark.parametrize("n", [6, 15, 100])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_among_many_minima_it_is_the_first_downhill_from_the_median(loss, n, weighted):
+    rng = np.random.default_rng(3)
+    y = rng.lognormal(1, 1.5, (300, n))
+    weights = rng.exponential(size=y.shape) if weighted else [None] * len(y)
+    found = loss.best_constant(y, sample_weight=weights if weighted else None, axis=1)
+    assert max(map(rises_on_the_way, [loss] * len(y), y, found, weights)) < 1e-14
+
+
+@pytest.mark.parametrize(
+    ("loss", "n"), [(fl.Tukey(), 100_000), (fl.Cauchy(0.5), 20_000), (fl.Tukey(20), 900)], ids=repr
+)
+def test_a_minimum_thousands_of_strides_from_the_median(loss, n):
+    y = 10 * np.sqrt(np.arange(n))
+    found = loss.best_constant(y)
+    assert rises_on_the_way(loss, y, found) < 1e-14
+    assert value_at(loss, y, found) < min(value_at(loss, y, found + step) for step in (-1e-3, 1e-3))
+
+
+def test_a_long_descent_stops_at_a_small_heap_on_the_way():
+    y = np.tile(10 * np.sqrt(np.arange(20_000)), (2, 1))
+    weights = np.ones(y.shape)
+    weights[1, 14_400] = 3
+    plain, heaped = fl.Tukey().best_constant(y, sample_weight=weights, axis=1)
+    assert plain == pytest.approx(y.max() - 4.685, abs=0.5)
+    assert heaped == pytest.approx(1200, abs=1)
+
+
+@pytest.mark.parametrize("scale", [1e-300, 1e-200, 1e-100, 1e-6, 1e6, 1e100, 1e200, 1e306])
+@pytest.mark.parametrize("n", [200, 201])
+def test_there_is_no_scale_of_its_own(scale, n):
+    y = np.random.default_rng(4).gamma(2, 2, n)
+    kinds = fl.Huber, fl.SmoothL1, fl.PseudoHuber, fl.Fair, fl.Cauchy, fl.Tukey
+    for kind in *kinds, fl.EpsilonInsensitive:
         found = kind(scale).best_constant(scale * y)
-        assert found / scale == pytest.approx(kind(1.0).best_constant(y), rel=1e-12)
-    for loss in fl.StudentTNLL(), fl.GaussianCRPS(), fl.Expectile(0.9):
+        assert found / scale == pytest.approx(kind(1.0).best_constant(y), rel=1e-12), kind
+    for loss in (
+        *(fl.MSE(), fl.RMSE(), fl.WAPE(), fl.MAPE(), fl.SMAPE(), fl.Poisson(), fl.Tweedie(3)),
+        *(fl.LaplaceNLL(), fl.StudentTNLL(), fl.GaussianCRPS(), fl.Expectile([0.2, 0.9])),
+    ):
         found = flat(loss.best_constant(scale * y))
-        assert found / scale == pytest.approx(flat(loss.best_constant(y)), rel=1e-12)
+        assert found / scale == pytest.approx(flat(loss.best_constant(y)), rel=1e-12), loss
+
+
+@every_loss
+@pytest.mark.parametrize("size", [np.exp(-700), 1e300, 1e308])
+def test_the_size_of_the_weights_means_nothing(loss, size):
+    rng = np.random.default_rng(8)
+    y, weights = rng.gamma(2, 1e-12, (2, 41)), rng.uniform(0.5, 1, (2, 41))
+    expected = loss.best_constant(y, sample_weight=weights, axis=1)
+    found = loss.best_constant(y, sample_weight=weights * [[size], [1]], axis=1)
+    np.testing.assert_allclose(found, expected, rtol=1e-11)
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_a_variance_outside_float64_is_refused_but_has_a_logarithm(scale):
+    y = scale * np.array([1, 5])
+    with pytest.raises(ValueError, match="float64's range"):
+        fl.GaussianNLL().best_constant(y)
+    mean, log_variance = fl.GaussianNLL("log").best_constant(y)
+    assert (mean / scale, log_variance) == pytest.approx((3, 2 * np.log(2 * scale)), rel=1e-15)
+
+
+@pytest.mark.parametrize("size", [1e150, 1e300])
+def test_a_parameter_far_from_the_size_of_the_targets(size):
+    y = np.array([1, 2, 4, 9])
+    for kind in fl.Huber, fl.SmoothL1, fl.PseudoHuber, fl.Fair, fl.Cauchy, fl.Tukey:
+        assert kind(size).best_constant(1e-15 * y) == pytest.approx(4e-15, rel=1e-14, abs=0), kind
+    assert fl.EpsilonInsensitive(size).best_constant(y) == 5
+    assert fl.Huber(1 / size).best_constant(y) == 3
+    assert fl.Cauchy(1 / size).best_constant(y) == fl.Tukey(1 / size).best_constant(y) == 2
+    assert fl.Cauchy().best_constant(size * y) == fl.Tukey().best_constant(size * y) == 2 * size
+    assert fl.StudentTNLL(size).best_constant(y) == pytest.approx((4, y.std()), rel=1e-12)
 
 
 def test_the_solver_agrees_with_scipy():
@@ -245,3 +313,12 @@ def test_huber_from_residuals_says_what_to_do():
         fl.Huber.from_residuals([1, 2, 3], [1, NAN, 9])
     with pytest.raises(ValueError, match="infinite"):
         fl.Huber.from_residuals([1, 2, 3], [INF, INF, 9])
+
+
+def test_huber_from_residuals_at_the_ends_of_float64():
+    y = np.array([-3.0, -1, 0, 2, 8])
+    expected = fl.Huber.from_residuals(y, -y).delta
+    for unit in 1e-300, 2e307:
+        assert fl.Huber.from_residuals(unit * y, -unit * y).delta / unit == pytest.approx(expected)
+    with pytest.raises(ValueError, match="float64's range"):
+        fl.Huber.from_residuals([-1e308, 0, 1e308], [0, 0, 0])

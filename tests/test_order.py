@@ -75,3 +75,9 @@ def test_the_working_copy_is_freed_on_return():
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert held < values.nbytes / 2
+
+
+@pytest.mark.parametrize("weight", [0.1, 0.3, 1 / 3, 0.7, np.exp(-700), 5e-324, 1e305])
+@pytest.mark.parametrize("n", [10, 16_000, 1_234_566])
+def test_equal_weights_of_any_size_split_evenly(n, weight):
+    assert median(np.arange(n, dtype=float), np.full(n, weight)) == (n - 1) / 2

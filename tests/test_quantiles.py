@@ -112,3 +112,16 @@ def test_missing_heads():
     assert crossing_rate(heads, sample_weight=[1, 0, 1]) == 0.5
     assert np.isnan(crossing_rate(heads, nan_policy="propagate"))
     np.testing.assert_equal(uncross(heads, nan_policy="propagate"), [[1, 2], [NAN, NAN], [0, 1]])
+
+
+def test_sums_that_leave_float64():
+    y, lower, upper = np.array([[0, 0, 0, 1.7], [-1.5] * 4, [1.5] * 4]) * 1e308
+    assert coverage(y, lower, upper) == 0.75
+    assert crossing_rate(np.c_[upper, y]) == 0.75
+    np.testing.assert_array_equal(uncross(np.c_[upper, lower]), np.c_[lower, upper])
+    for axis in None, 0:
+        with pytest.raises(ValueError, match="float64"):
+            score(y[:, None], lower[:, None], upper[:, None], axis=axis)
+    for unit in 1e-200, 1e200:
+        found = score(unit * Y, unit * LOWER, unit * UPPER)
+        assert found / unit == pytest.approx(score(Y, LOWER, UPPER), rel=1e-13)

@@ -1,7 +1,7 @@
 """Weighted quantiles along the last axis, by selection rather than a full sort.
 
 Callers check their input: the last axis is not empty, weights are finite and ≥ 0 with a positive
-sum in every row, and a NaN value has weight 0.
+weight in every row, and a NaN value has weight 0.
 """
 
 from collections.abc import Sequence
@@ -16,10 +16,24 @@ MAD_TO_SIGMA = 1.4826  # A Gaussian's standard deviation over its median absolut
 
 # A level such as 0.1 and weights such as 0.3 are rounded, so a tie is a tie to within this.
 _TIE = 4 * np.finfo(np.float64).eps
+_ROUGH_TIE = 1e-9  # Far more than a plain sum of weights can be off by.
+_ORDINARY_EXPONENT = 64
 # A weighted row is narrowed down with a sample of this size until it is short enough to sort.
 _SAMPLE_SIZE = 4096
 _SHORT_ROW = 4 * _SAMPLE_SIZE
 _MARGIN = 2 / _SAMPLE_SIZE**0.5  # Four standard errors of a sample's median.
+
+
+def unit_exponents(sizes: NDArray[Any]) -> NDArray[np.intc]:
+    """The powers of two to divide by, which is exact, to bring extreme sizes near 1. Else 0."""
+    exponents = np.frexp(np.asarray(sizes, np.float64))[1]
+    return np.where(np.abs(exponents) > _ORDINARY_EXPONENT, exponents, 0)
+
+
+def moderate(weights: NDArray[Any]) -> NDArray[Any]:
+    """Each row's weights in the same proportions, at a size whose sums and products are safe."""
+    exponents = unit_exponents(weights.max(axis=-1, keepdims=True, initial=0))
+    return np.ldexp(weights, -exponents, dtype=np.float64) if exponents.any() else weights
 
 
 def median(values: NDArray[Any], weights: NDArray[Any] | None = None) -> Floats:
@@ -31,7 +45,11 @@ def quantiles(
     values: NDArray[Any], levels: Sequence[float], weights: NDArray[Any] | None = None
 ) -> Floats:
     """The midpoints of `quantile_bounds`: NumPy's "averaged_inverted_cdf", with weights."""
-    lower, upper = quantile_bounds(values, levels, weights)
+    return midpoint(*quantile_bounds(values, levels, weights))
+
+
+def midpoint(lower: Floats, upper: Floats) -> Floats:
+    """Half way, without overflow."""
     with np.errstate(invalid="ignore"):  # Between −inf and inf there is no midpoint.
         return np.where(lower == upper, lower, lower / 2 + upper / 2)
 
@@ -52,7 +70,7 @@ def quantile_bounds(
         found = _select_ranks(rows, (shares * rows.shape[1]).astype(np.intp))
     else:
         weights = np.broadcast_to(np.asarray(weights, np.float64), values.shape).reshape(rows.shape)
-        found = _select_weighted(rows, weights, weights.sum(axis=1, keepdims=True) * shares)
+        found = _select_weighted(rows, moderate(weights), shares)
     bounds = found.astype(np.float64).reshape(*values.shape[:-1], 2, len(levels))
     return bounds[..., 0, :], bounds[..., 1, :]
 
@@ -78,15 +96,28 @@ def _place(rows: NDArray[Any], ranks: NDArray[np.intp]) -> None:
         _place(rows[:, rank + 1 :], ranks[middle + 1 :] - rank - 1)
 
 
-def _select_weighted(rows: NDArray[Any], weights: Floats, targets: Floats) -> NDArray[Any]:
-    """For each row and each of its targets, the first value whose running weight exceeds it."""
-    levels = targets.shape[1] // 2
+def _select_weighted(rows: NDArray[Any], weights: Floats, shares: Floats) -> NDArray[Any]:
+    """For each row and share, the first value whose running weight exceeds that share of all."""
+    levels = len(shares) // 2
     if rows.shape[1] <= _SHORT_ROW or levels > 8:
-        return _search_sorted(rows, weights, targets)
-    found = np.empty(targets.shape)
+        return _search_sorted(rows, weights, _exact_sum(weights) * shares)
+    found = np.empty((len(rows), len(shares)))
     for row, level in np.ndindex(len(rows), levels):
-        ends = row, slice(level, None, levels)
-        found[ends] = _narrow_down(rows[row], weights[row], targets[ends])
+        ends = slice(level, None, levels)
+        found[row, ends] = _select_pair(rows[row], weights[row], shares[ends])
+    return found
+
+
+def _select_pair(values: NDArray[Any], weights: Floats, shares: Floats) -> NDArray[Any]:
+    """Plain sums find the neighbourhood, and only a near tie pays for exact ones."""
+    widened = np.clip(shares + np.array([-_ROUGH_TIE, _ROUGH_TIE]), 0, 1)
+    low, high = found = _narrow_down(values, weights, weights.sum() * widened)
+    if low == high:
+        return found
+    passed = _exact_sum(weights * (values < low))
+    targets = np.maximum(_exact_sum(weights) * shares - passed, 0)
+    kept = (values >= low) & (values <= high)
+    found = _search_sorted(values[None, kept], weights[None, kept], targets[None])[0]
     return found
 
 
@@ -125,8 +156,22 @@ def _search_sorted(rows: NDArray[Any], weights: Floats, targets: Floats) -> NDAr
 
 
 def _running_sum(weights: Floats) -> Floats:
-    """`cumsum` without the drift that would hide a tie: the coarse parts add up exactly."""
-    total = weights.sum(axis=1, keepdims=True)
-    coarse = (weights + total) - total
-    running: Floats = np.cumsum(coarse, axis=1) + np.cumsum(weights - coarse, axis=1)
+    """`cumsum` without the drift that would hide a tie."""
+    coarse, fine = _split(weights)
+    running: Floats = np.cumsum(coarse, axis=-1) + np.cumsum(fine, axis=-1)
     return running
+
+
+def _exact_sum(weights: Floats) -> Floats:
+    """The sum of each row, rounded once, with its axis kept."""
+    coarse, fine = _split(weights)
+    total: Floats = coarse.sum(axis=-1, keepdims=True) + fine.sum(axis=-1, keepdims=True)
+    return total
+
+
+def _split(weights: Floats) -> tuple[Floats, Floats]:
+    """Coarse parts that add up exactly in any order, and the tiny rest."""
+    total = weights.sum(axis=-1, keepdims=True)
+    coarse = weights + total
+    coarse -= total
+    return coarse, weights - coarse

@@ -12,9 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 import fusedloss as fl
+from fusedloss._checks import checked_call
 from fusedloss._inputs import Masked, as_input, check_labels
 from fusedloss._keywords import Axis, NanPolicy, choice
-from fusedloss._plain import constant, plain, plain_pair
+from fusedloss._plain import constant, plain
 from fusedloss._runtime import guarded
 
 __all__ = ["coverage", "crossing_rate", "interval_score", "uncross"]
@@ -37,10 +38,10 @@ def coverage(
     ends = []
     for name, end in ("lower", lower), ("upper", upper):
         with _named(y_pred=name, MAE="coverage"):
-            fl.MAE()(
-                y_true, end, sample_weight=sample_weight, reduction="sum", nan_policy=nan_policy
+            call = checked_call(
+                fl.MAE(), y_true, end, sample_weight=sample_weight, nan_policy=nan_policy
             )
-        ends.append(plain_pair(y_true, end)[1])
+        ends.append(plain(call.arrays.prediction))
     target = plain(as_input("y_true", y_true))
     low, high = (end.reshape(target.shape) for end in ends)
     inside = (low <= target) & (target <= high)
@@ -69,13 +70,18 @@ def interval_score(
         raise ValueError(f"alpha must be between 0 and 1 (0.1 for a 90% interval), not {alpha!r}")
     check_labels({"lower": lower, "upper": upper})
     tail = float(alpha) / 2
-    total = 0.0
+    parts = []
     for name, end, tau in ("lower", lower, tail), ("upper", upper, 1 - tail):
         with _named(y_pred=name, Pinball="interval_score"):
-            total = total + fl.Pinball(tau)(
-                y_true, end, sample_weight=sample_weight, axis=axis, nan_policy=nan_policy
+            loss = fl.Pinball(tau)
+            parts.append(
+                loss(y_true, end, sample_weight=sample_weight, axis=axis, nan_policy=nan_policy)
             )
-    return total / tail
+    with np.errstate(over="ignore"):
+        score = (parts[0] + parts[1]) / tail
+    if (np.isinf(score) & np.isfinite(parts).all(axis=0)).any():
+        raise ValueError("the score is past the end of float64's range, 1.8e308: rescale the data")
+    return score
 
 
 @guarded
@@ -134,7 +140,7 @@ def _check_heads(values: NDArray[Any], sample_weight: Any, nan_policy: NanPolicy
         weights = np.broadcast_to(weights[..., None], values.shape)
     with _named(y_true="heads", targets="rows"):
         zeros = constant(0, values.shape, np.float32)
-        fl.MAE()(values, zeros, sample_weight=weights, reduction="sum", nan_policy=nan_policy)
+        checked_call(fl.MAE(), values, zeros, sample_weight=weights, nan_policy=nan_policy)
     return values
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import fusedloss as fl
-from fusedloss._constants._closed_forms import Constants, closed_form
+from fusedloss._constants._closed_forms import Constants, WithSpread, closed_form
 from fusedloss._constants._sample import Sample, read
 from fusedloss._constants._solver import solve_location, solve_location_and_scale
 from fusedloss._keywords import Axis, NanPolicy
@@ -38,10 +38,7 @@ def best_constant(
     else:
         # Elements of weight 0 may hold anything, and infinite targets are judged by the result.
         with np.errstate(all="ignore"):
-            found = _find(loss, sample)
-            parts = list(found) if isinstance(found, tuple) else [found]
-            if getattr(loss, "link", None) == "log":
-                parts[-1] = np.log(np.maximum(parts[-1], 0))
+            parts = _linked(loss, _find(loss, sample))
     if any(np.isnan(part).any() for part in parts):
         raise ValueError(f"y_true holds infinite values, so {loss!r} has no best constant")
     results = tuple(_in_shape(part, defined) for part in parts)
@@ -52,7 +49,7 @@ def _find(loss: Any, sample: Sample) -> Constants:
     if formula := closed_form(loss):
         return formula(loss, sample)
     if loss._third:
-        return solve_location_and_scale(loss, sample)
+        return WithSpread(*solve_location_and_scale(loss, sample))
     if loss._heads:
         sample = sample.contiguous()
         heads = [solve_location(dataclasses.replace(loss, tau=tau), sample) for tau in loss.tau]
@@ -60,6 +57,23 @@ def _find(loss: Any, sample: Sample) -> Constants:
     if hasattr(loss, "link"):
         loss = dataclasses.replace(loss, link="identity")
     return solve_location(loss, sample)
+
+
+def _linked(loss: "fl.Loss", found: Constants) -> list[Floats]:
+    logarithm = getattr(loss, "link", None) == "log"
+    if not isinstance(found, WithSpread):
+        return [np.log(np.maximum(found, 0)) if logarithm else found]
+    location, spread, exponent = found
+    whole = np.ldexp(spread, exponent)
+    normal = (whole >= np.finfo(np.float64).tiny) & (whole < np.inf)
+    if logarithm:
+        return [location, np.where(normal, np.log(whole), np.log(spread) + exponent * np.log(2))]
+    if (~normal & (spread > 0) & (spread < np.inf)).any():
+        raise ValueError(
+            f"the best {loss._third} for {loss!r} is outside float64's range, 2e-308 to 1.8e308: "
+            'rescale y_true, or use link="log"'
+        )
+    return [location, whole]
 
 
 def _in_shape(found: Floats, defined: NDArray[np.bool_]) -> Floats | float:

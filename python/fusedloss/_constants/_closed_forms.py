@@ -1,16 +1,26 @@
 """Best constants that have a formula, before any link. A loss that isn't listed is solved for."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 import fusedloss as fl
 from fusedloss._constants._sample import Sample
-from fusedloss._order import Floats, median, quantiles
+from fusedloss._order import Floats, median, midpoint, quantile_bounds, quantiles
 
-# For each row: a constant, a row of heads, or a location and a scale.
-Constants = Floats | tuple[Floats, Floats]
+
+class WithSpread(NamedTuple):
+    """The spread is `spread` · 2^`exponent`, as float64 may hold only its logarithm."""
+
+    location: Floats
+    spread: Floats
+    exponent: NDArray[np.intc] | int = 0
+
+
+# For each row: a constant, a row of heads, or a location and a spread.
+Constants = Floats | WithSpread
 Formula = Callable[[Any, Sample], Constants]
 
 
@@ -50,7 +60,11 @@ def _median_of_edges(loss: "fl.EpsilonInsensitive", sample: Sample) -> Floats:
     # But for a constant, the loss is half the distance to y − ε plus half that to y + ε.
     edges = np.add(sample.values[..., None], [-loss.epsilon, loss.epsilon], dtype=np.float64)
     weights = None if sample.weights is None else sample.weights.repeat(2, axis=1)
-    return median(edges.reshape(len(edges), -1), weights)
+    lower, upper = quantile_bounds(edges.reshape(len(edges), -1), [0.5], weights)
+    # Where the minimum is as wide as a huge ε, the edges have lost the targets' digits.
+    low, high = sample.extremes()
+    all_inside = high / 2 - low / 2 <= loss.epsilon
+    return midpoint(np.where(all_inside, low, lower[:, 0]), np.where(all_inside, high, upper[:, 0]))
 
 
 def _log_mean(loss: "fl.Loss", sample: Sample) -> Floats:
@@ -64,14 +78,16 @@ def _tweedie_mean(loss: "fl.Tweedie", sample: Sample) -> Floats:
 
 
 def _mean_and_variance(loss: "fl.GaussianNLL", sample: Sample) -> Constants:
+    sample, exponents = sample.in_own_units()
     mean = sample.mean()
     mean -= sample.average(fl.Bias(), mean)  # Now exact for a constant target.
-    return mean, sample.average(fl.MSE(), mean)
+    return WithSpread(np.ldexp(mean, exponents), sample.average(fl.MSE(), mean), 2 * exponents)
 
 
 def _median_and_deviation(loss: "fl.LaplaceNLL", sample: Sample) -> Constants:
     centre = sample.median()
-    return centre, sample.average(fl.MAE(), centre)
+    sample, exponents = sample.in_own_units()
+    return WithSpread(centre, sample.average(fl.MAE(), np.ldexp(centre, -exponents)), exponents)
 
 
 _FORMULAS: dict[type, Formula] = {

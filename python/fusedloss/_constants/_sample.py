@@ -1,5 +1,6 @@
 """Checked targets, laid out as one row for each constant that is wanted."""
 
+import contextlib
 import math
 from typing import Any, NamedTuple
 
@@ -7,10 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 import fusedloss as fl
+from fusedloss import _core
 from fusedloss._call import Call
+from fusedloss._checks import checked_call
 from fusedloss._keywords import Axis, NanPolicy
-from fusedloss._order import Floats, median
+from fusedloss._order import Floats, median, moderate, unit_exponents
 from fusedloss._plain import constant, plain
+
+_CLEAR_OF_UNDERFLOW = 1e-200
 
 
 class Sample(NamedTuple):
@@ -38,8 +43,25 @@ class Sample(NamedTuple):
         )
         return means
 
+    def in_own_units(self) -> tuple["Sample", NDArray[np.intc]]:
+        """Each row of extreme values divided by a power of two, and the exponents."""
+        exponents = unit_exponents(np.abs(self.extremes(), dtype=np.float64).max(axis=0))
+        return self.divided(exponents), exponents
+
+    def divided(self, exponents: NDArray[np.intc]) -> "Sample":
+        """Each row over 2 to the power of its exponent."""
+        if not exponents.any():
+            return self
+        return self._replace(values=np.ldexp(self.values, -exponents[:, None], dtype=np.float64))
+
     def mean(self) -> Floats:
-        return 0.0 - self.average(fl.Bias(), np.zeros(1))
+        # Looking for extreme values takes longer than the mean, so it waits for a sign of them.
+        with contextlib.suppress(_core.OutOfRange):
+            means = 0.0 - self.average(fl.Bias(), np.zeros(1))
+            if (np.isfinite(means) & (np.abs(means) > _CLEAR_OF_UNDERFLOW)).all():
+                return means
+        scaled, exponents = self.in_own_units()
+        return np.ldexp(0.0 - scaled.average(fl.Bias(), np.zeros(1)), exponents)
 
     def median(self) -> Floats:
         return median(self.values, self.weights)
@@ -50,9 +72,10 @@ class Sample(NamedTuple):
 
     def extremes(self) -> tuple[Floats, Floats]:
         counted = self.counted()
+        values = self.values if self.values.dtype.kind == "f" else self.values.astype(np.float64)
         return (
-            self.values.min(axis=1, where=counted, initial=np.inf),
-            self.values.max(axis=1, where=counted, initial=-np.inf),
+            values.min(axis=1, where=counted, initial=np.inf),
+            values.max(axis=1, where=counted, initial=-np.inf),
         )
 
 
@@ -72,14 +95,7 @@ def read(
     # 2 is a valid prediction and a valid scale under every link.
     heads = () if loss._heads is None else (loss._heads,)
     guesses = [constant(2, values.shape + heads, np.float32)] * (2 if loss._third else 1)
-    trial = loss(
-        y_true,
-        *guesses,
-        sample_weight=sample_weight,
-        axis=axes if shape else None,
-        nan_policy=nan_policy,
-    )
-    defined = ~np.isnan(trial[..., 0] if heads and shape else trial)
+    checked_call(loss, y_true, *guesses, sample_weight=sample_weight, nan_policy=nan_policy)
 
     def as_rows(array: NDArray[Any]) -> NDArray[Any]:
         last = np.moveaxis(np.broadcast_to(array, values.shape), axes, range(-len(axes), 0))
@@ -92,4 +108,16 @@ def read(
             rows = rows[present][None]
         else:
             weights = present if weights is None else weights * present
-    return Sample(rows, weights).take(np.flatnonzero(defined)), np.asarray(defined)
+    defined = np.full(len(rows), rows.shape[1] > 0)
+    if weights is not None:
+        weights = moderate(weights)
+        defined &= weights.any(axis=1)
+    if not shape and not defined.all():
+        raise ValueError(
+            f"{type(loss).__name__} has nothing to fit a constant to: "
+            "y_true is empty, or every element has weight 0 or is omitted"
+        )
+    sample = Sample(rows, weights)
+    if nan_policy == "propagate":
+        defined &= ~np.isnan(rows).any(axis=1, where=sample.counted())
+    return sample.take(np.flatnonzero(defined)), defined.reshape(shape)
