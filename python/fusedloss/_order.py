@@ -111,14 +111,14 @@ def _select_weighted(rows: NDArray[Any], weights: Floats, shares: Floats) -> NDA
 def _select_pair(values: NDArray[Any], weights: Floats, shares: Floats) -> NDArray[Any]:
     """Plain sums find the neighbourhood, and only a near tie pays for exact ones."""
     widened = np.clip(shares + np.array([-_ROUGH_TIE, _ROUGH_TIE]), 0, 1)
-    low, high = found = _narrow_down(values, weights, weights.sum() * widened)
+    found = _narrow_down(values, weights, weights.sum() * widened)
+    low, high = found
     if low == high:
         return found
     passed = _exact_sum(weights * (values < low))
     targets = np.maximum(_exact_sum(weights) * shares - passed, 0)
     kept = (values >= low) & (values <= high)
-    found = _search_sorted(values[None, kept], weights[None, kept], targets[None])[0]
-    return found
+    return _search_sorted(values[None, kept], weights[None, kept], targets[None]).ravel()
 
 
 def _narrow_down(values: NDArray[Any], weights: Floats, targets: Floats) -> NDArray[Any]:

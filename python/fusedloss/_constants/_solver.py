@@ -41,7 +41,9 @@ def solve_location(loss: Any, sample: Sample) -> Floats:
 
     low, high = sample.extremes()
     known = None if len(tops) else first
-    start[rows] = _descend_in_location(loss, sample, rows, start, low, high, known=known, kinks=True)
+    start[rows] = _descend_in_location(
+        loss, sample, rows, start, low, high, known=known, kinks=True
+    )
     return np.ldexp(_snap_to_target(sample, start), exponents)
 
 

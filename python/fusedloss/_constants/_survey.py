@@ -29,7 +29,7 @@ def farthest_downhill(
     order = np.argsort(row.values[0])
     values = row.values[0, order]
     weights = None if row.weights is None else row.weights[0, order]
-    direction = np.sign(end - start)
+    direction = 1 if end > start else -1
 
     def pull(first: int, stop: int, x: Floats) -> Floats:
         shape = len(x), stop - first
