@@ -156,6 +156,7 @@ def main() -> None:
     time_diagnosis(table, "Gaussian, float32", y.astype(np.float32), p.astype(np.float32))
     time_diagnosis(table, "changing spread", p + p * (y - p), p)
     time_diagnosis(table, "counts", rng.poisson(p).astype(np.float64), p)
+    time_diagnosis(table, "amounts", rng.gamma(2, p / 2), p)
 
 
 if __name__ == "__main__":

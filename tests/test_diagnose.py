@@ -65,6 +65,7 @@ def scales(count):
 def test_names_the_noise_49_times_in_50_at_any_scale(noise):
     found = [fl.diagnose(*scale * np.array(pairs(noise, seed))) for seed, scale in scales(50)]
     assert sum(d.noise == NOISES[noise][0] for d in found) >= 49
+    assert noise == "wild lognormal" or all(d.fits for d in found)
 
 
 @pytest.mark.parametrize("rate", [0.05, 3, 1e6])
@@ -83,7 +84,8 @@ def test_false_alarms_about_spread_are_under_1_in_100():
 def test_changing_spread_is_found_and_leaves_the_noise_its_name(noise, spread):
     for seed in range(3):
         d = fl.diagnose(*pairs(noise, seed, spread=SPREADS[spread]))
-        assert (d.noise, d.heteroscedastic) == (NOISES[noise][0], True)
+        amounts = (noise, spread) == ("exponential", "proportional")  # These are Gamma targets.
+        assert (d.noise, d.heteroscedastic) == ("tweedie" if amounts else NOISES[noise][0], True)
         assert noise == "exponential" or "centre moves" not in str(d)
 
 
@@ -176,11 +178,84 @@ def test_overdispersed_counts_get_a_note():
     assert "Poisson() still estimates their mean" in str(d)
 
 
-def test_the_suggested_loss_accepts_every_row():
+def test_impossible_predictions_are_counted_even_outside_the_sample():
     y, p = counts(3, 0, 500_000)
-    p[123_456] = -0.1
-    d = fl.diagnose(y, p)
-    assert np.isfinite(d.loss(y, p))
+    p[[7, 123_456]] = -0.1
+    for n, impossible in (N, 1), (500_000, 2):
+        d = fl.diagnose(y[:n], p[:n])
+        assert d.loss == fl.Poisson()
+        assert f"refuses {impossible} of the predictions" in str(d)
+
+
+def claims(rng, mean):
+    return rng.gamma(2 * rng.poisson(mean / 200), 100)
+
+
+# How to draw targets around their means, and the range of the right power.
+AMOUNTS = {
+    "claims": (claims, 1.01, 1.99),
+    "gamma": (lambda rng, mean: mean * rng.gamma(2, 0.5, N), 1.85, 2.15),
+    "lognormal": (lambda rng, mean: mean * rng.lognormal(-0.5, 1, N), 1.6, 2.4),
+    "overdispersed": (lambda rng, mean: rng.poisson(mean * rng.gamma(2, 0.5, N)), 1.5, 2.1),
+    "zero-inflated": (lambda rng, mean: rng.poisson(mean / 0.7) * (rng.random(N) < 0.7), 1, 1.99),
+}
+
+
+def amounts(kind, seed):
+    rng = np.random.default_rng(seed)
+    mean = rng.uniform(10, 100, N)
+    return AMOUNTS[kind][0](rng, mean), mean
+
+
+@pytest.mark.parametrize("kind", AMOUNTS)
+def test_amounts_get_their_power_at_any_scale(kind):
+    for seed, scale in enumerate([1e-200, 1e-3, 1, 1e7, 1e200]):
+        y, p = scale * np.array(amounts(kind, seed))
+        d = fl.diagnose(y, p)
+        assert (d.noise, d.fits, d.statistic) == ("tweedie", True, "the mean")
+        assert AMOUNTS[kind][1] <= d.loss.power <= AMOUNTS[kind][2]
+        assert d.loss.best_constant(y) == pytest.approx(y.mean(), rel=1e-12, abs=0)
+
+
+@pytest.mark.parametrize("kind", AMOUNTS)
+def test_amounts_keep_their_mean_under_poor_predictions(kind):
+    y, p = amounts(kind, 0)
+    noisy = p * np.random.default_rng(1).lognormal(0, 0.5, N)
+    for poor in np.full(N, 55), noisy, p / 2, p - 15, p[::-1]:
+        assert fl.diagnose(y, poor).statistic == "the mean"
+    refunded = np.where(np.arange(N) < 20, -50, y)
+    assert fl.diagnose(refunded, p).loss == fl.MSE()
+
+
+@pytest.mark.parametrize("size", [np.exp(-700), 1, 1e300])
+def test_rates_with_exposure_weights(size):
+    rng = np.random.default_rng(0)
+    p, exposure = rng.uniform(0.5, 5, N), rng.uniform(0.05, 2, N)
+    for noise, y in {
+        "poisson": rng.poisson(p * exposure) / exposure,
+        "tweedie": claims(rng, 20 * p * exposure) / 20 / exposure,
+        "gaussian": rng.normal(p, 3 / np.sqrt(exposure)),
+    }.items():
+        d = fl.diagnose(y, p, sample_weight=size * exposure)
+        assert d.noise == noise
+        assert d.bias == pytest.approx(np.average(p - y, weights=exposure))
+
+
+def test_rows_count_by_their_weights():
+    y, p = pairs("gaussian", 0)
+    weights = np.resize([0, 1e-9, 1, 2], N)
+    y[::4], y[1::4] = np.nan, 1000
+    d = fl.diagnose(y, p, sample_weight=weights)
+    assert (d.noise, d.count) == ("gaussian", 15_000)
+
+
+def test_two_humps_fit_nothing():
+    rng = np.random.default_rng(0)
+    p = rng.uniform(10, 100, N)
+    d = fl.diagnose(rng.normal(p + rng.choice([-5, 5], N)), p)
+    assert not d.fits
+    assert "no candidate" in str(d)
+    assert "bell" not in str(d)
 
 
 def test_bias_and_outliers():
@@ -279,7 +354,16 @@ def test_needs_only_numpy():
     subprocess.run([sys.executable, "-c", program], check=True)
 
 
-@pytest.mark.parametrize("data", [pairs("t3", 0), pairs("exponential", 0), counts(3, 0)])
+@pytest.mark.parametrize(
+    "data",
+    [
+        pairs("t3", 0),
+        pairs("exponential", 0),
+        counts(3, 0),
+        amounts("gamma", 0),
+        amounts("claims", 0),
+    ],
+)
 def test_plot_puts_the_chosen_model_on_the_diagonal(data):
     pytest.importorskip("matplotlib").use("agg")
     from matplotlib import pyplot
@@ -289,6 +373,6 @@ def test_plot_puts_the_chosen_model_on_the_diagonal(data):
     figure.canvas.draw()
     pyplot.close(figure)
     densities, quantiles, _ = figure.axes
-    assert {line.get_label() for line in densities.lines} == set(d.log_likelihoods)
+    assert {line.get_label() for line in densities.lines} == {d.noise, *d.log_likelihoods}
     (chosen,) = (line for line in quantiles.lines if line.get_label() == d.noise)
     assert np.median(np.abs(chosen.get_xdata() - chosen.get_ydata())) < 0.15

@@ -1,13 +1,14 @@
 """Which noise is in a model's residuals, and which loss matches it."""
 
+import dataclasses
 from typing import Any, Literal
 
 import numpy as np
 
 import fusedloss as fl
+from fusedloss._diagnose._amounts import are_amounts, fit_amounts
 from fusedloss._diagnose._compare import Contest, compare
 from fusedloss._diagnose._diagnosis import Diagnosis
-from fusedloss._diagnose._lattice import count_unit
 from fusedloss._diagnose._pairs import Pairs, read_pairs
 from fusedloss._order import MAD_TO_SIGMA, median, quantiles
 from fusedloss._runtime import guarded
@@ -21,7 +22,11 @@ _CHANGING_RATE = 1.21
 
 @guarded
 def diagnose(
-    y_true: Any, y_pred: Any, *, nan_policy: Literal["raise", "omit"] = "raise"
+    y_true: Any,
+    y_pred: Any,
+    *,
+    sample_weight: Any = None,
+    nan_policy: Literal["raise", "omit"] = "raise",
 ) -> Diagnosis:
     """Fit noise models to the residuals, and suggest the loss that matches the likeliest.
 
@@ -30,15 +35,24 @@ def diagnose(
     columns are pooled. Every row is checked and enters the bias; past 32,768 residuals the rest
     comes from a fixed random sample of that size. Held-out predictions give the truest picture.
 
+    Counts, claims and amounts always get a loss that estimates their mean. Rows count in proportion
+    to `sample_weight`, which is also read as an exposure if heavier rows vary less.
+
     Raises:
         ValueError: If there are fewer than 30 residuals, they are all equal, or one is not finite.
     """
-    pairs = read_pairs(y_true, y_pred, nan_policy)
-    unit = count_unit(pairs.target)
-    if unit is not None and not _poisson_accepts(y_true, y_pred, nan_policy):
-        unit = None
-    contest = compare(pairs.target, pairs.prediction, unit, pairs.rounding)
+    pairs = read_pairs(y_true, y_pred, sample_weight, nan_policy)
+    contest, unit = compare(pairs)
     loss, statistic = contest.suggestion()
+    amounts, counts = None, unit is not None
+    if contest.winner != "poisson" and are_amounts(pairs, contest, counts):
+        loss, statistic = fl.MSE(), "the mean"
+        if pairs.least_target >= 0 and pairs.target.any():
+            amounts, contest = (
+                fit_amounts(pairs, counts),
+                dataclasses.replace(contest, winner="tweedie"),
+            )
+            loss = amounts.loss()
     low, high = quantiles(pairs.prediction, [0.05, 0.95])
     changing_rate = contest.winner == "poisson" and bool(high > _CHANGING_RATE * low)
     return Diagnosis(
@@ -52,16 +66,9 @@ def diagnose(
         count=pairs.total,
         dispersion=_dispersion(pairs, contest.count_unit or (1.0 if unit == 1 else None)),
         _contest=contest,
+        _amounts=amounts,
+        _impossible=pairs.impossible,
     )
-
-
-def _poisson_accepts(y_true: Any, y_pred: Any, nan_policy: Literal["raise", "omit"]) -> bool:
-    """The suggested loss must be callable on every row, not only on the sample."""
-    try:
-        fl.Poisson()(y_true, y_pred, nan_policy=nan_policy)
-    except ValueError:
-        return False
-    return True
 
 
 def _outlier_share(contest: Contest) -> float:
@@ -71,7 +78,8 @@ def _outlier_share(contest: Contest) -> float:
 
 
 def _dispersion(pairs: Pairs, unit: float | None) -> float | None:
-    if unit is None:
+    if unit is None or pairs.prediction.mean() <= 0:
         return None
     target, prediction = pairs.target / unit, pairs.prediction / unit
-    return float(fl.MSE()(target, prediction)) / float(prediction.mean())
+    with np.errstate(over="ignore"):
+        return float(np.mean(pairs.exposure * (target - prediction) ** 2 / prediction.mean()))

@@ -5,6 +5,7 @@ import numpy as np
 from fusedloss._order import Floats
 
 _OFF_LATTICE = 0.05  # In steps: room for the rounding of float32 counts in an awkward unit.
+_ALL_WHOLE = 2.0**52  # From here on, float64 has no fractions.
 
 
 def lattice_step(values: Floats, rounding: float = 0.0) -> float | None:
@@ -18,13 +19,13 @@ def lattice_step(values: Floats, rounding: float = 0.0) -> float | None:
     return step if np.abs(gaps / step - steps).max() < _OFF_LATTICE else None
 
 
-def count_unit(target: Floats) -> float | None:
+def count_unit(target: Floats, rounding: float = 0.0) -> float | None:
     """What one event adds to the target, if it holds counts: 1, or 1/60 for a rate a minute."""
     smallest = float(target.min())
     if smallest < 0:
         return None
-    whole = bool((target == np.rint(target)).all())
-    if step := lattice_step(target):
+    whole = bool(target.max() < _ALL_WHOLE and (target == np.rint(target)).all())
+    if step := lattice_step(target, rounding):
         events = smallest / step
         if abs(events - round(events)) < _OFF_LATTICE * (1 + events / 100):
             return step

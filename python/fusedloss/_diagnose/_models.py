@@ -39,6 +39,16 @@ class Model:
         unscaled = loss(folded, np.zeros(folded.shape), **keywords)
         return factor * unscaled + math.log(area * self.scale)
 
+    def density(self, residual: Floats) -> Floats:
+        density: Floats = np.exp(-self.cost(residual, reduction="none"))
+        return density
+
+    def distribution(self) -> tuple[Floats, Floats]:
+        """A grid that reaches far into any tail, and the probability below each of its points."""
+        edges = self.location + self.scale * np.sinh(np.linspace(-25, 25, 2001)) / 50
+        mass = self.density((edges[:-1] + edges[1:]) / 2) * np.diff(edges)
+        return edges[1:], np.cumsum(mass) / mass.sum()
+
     def _as_loss(self) -> tuple["fl.Loss", float, float]:
         """At scale 1, the density is exp(−factor · loss) / area."""
         if self.family == "gaussian":

@@ -4,9 +4,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from fusedloss._diagnose._amounts import Amounts
 from fusedloss._diagnose._compare import Contest
 from fusedloss._diagnose._lattice import dither
-from fusedloss._diagnose._models import Model
 from fusedloss._diagnose._spread import Spread, block_edges
 from fusedloss._order import Floats
 
@@ -25,16 +25,19 @@ _COLOURS = {
     "student_t": "C3",
     "asymmetric": "C4",
     "poisson": "C5",
+    "tweedie": "C6",
 }
 _MOST_DOTS = 4000
 _SIMULATED = 200_000
 
 
-def draw(contest: Contest, title: str) -> Figure:
+def draw(contest: Contest, amounts: Amounts | None, title: str) -> Figure:
     """A pyplot figure, so that `pyplot.show()` and notebooks display it."""
     figure, axes = pyplot.subplots(1, 3, figsize=(13, 4.2), layout="constrained")
     figure.suptitle(title)
     simulated = _simulate_counts(contest.spread, contest.count_unit) if contest.count_unit else None
+    if amounts:
+        simulated = _simulate_amounts(contest.spread, amounts)
     _draw_densities(axes[0], contest, simulated)
     _draw_quantiles(axes[1], contest, simulated)
     _draw_spread(axes[2], contest.spread)
@@ -54,9 +57,9 @@ def _draw_densities(axes: Axes, contest: Contest, simulated: Floats | None) -> N
     heights = histogram(contest.standard)
     axes.stairs(heights, edges, fill=True, color=_DATA, label="residuals")
     grid = np.linspace(edges[0], edges[-1], 600)
-    curves = {name: (grid, _density(model, grid)) for name, model in contest.models.items()}
+    curves = {name: (grid, model.density(grid)) for name, model in contest.models.items()}
     if simulated is not None:
-        curves["poisson"] = (edges[:-1] + edges[1:]) / 2, histogram(simulated)
+        curves[contest.winner] = (edges[:-1] + edges[1:]) / 2, histogram(simulated)
     for name, curve in curves.items():
         width = 2.5 if name == contest.winner else 0.9
         axes.plot(*curve, color=_COLOURS[name], linewidth=width, label=name, zorder=2 + width)
@@ -75,10 +78,10 @@ def _draw_quantiles(axes: Axes, contest: Contest, simulated: Floats | None) -> N
     levels, observed = (ranks + 0.5) / count, contest.standard[ranks]
     axes.axline((0, 0), slope=1, color=_DATA)
     for name in dict.fromkeys(["gaussian", contest.winner]):
-        if name == "poisson" and simulated is not None:
+        if name == contest.winner and simulated is not None:
             expected = np.quantile(simulated, levels)
         else:
-            expected = _model_quantiles(contest.models[name], levels)
+            expected = np.interp(levels, *contest.models[name].distribution()[::-1])
         size = 4 if name == contest.winner else 2
         axes.plot(expected, observed, "o", markersize=size, color=_COLOURS[name], label=name)
     axes.set(title="Q-Q plot", xlabel="quantile of the model", ylabel="quantile of the residuals")
@@ -99,23 +102,17 @@ def _draw_spread(axes: Axes, spread: Spread) -> None:
     axes.legend(fontsize="small", loc="upper left")
 
 
-def _density(model: Model, residual: Floats) -> Floats:
-    density: Floats = np.exp(-model.cost(residual, reduction="none"))
-    return density
-
-
-def _model_quantiles(model: Model, levels: Floats) -> Floats:
-    """Invert the integral of the density, on a grid that reaches far into any tail."""
-    edges = model.location + model.scale * np.sinh(np.linspace(-25, 25, 20_001)) / 50
-    mass = _density(model, (edges[:-1] + edges[1:]) / 2) * np.diff(edges)
-    found: Floats = np.interp(levels, np.cumsum(mass) / mass.sum(), edges[1:])
-    return found
-
-
 def _simulate_counts(spread: Spread, unit: float) -> Floats:
     """Residuals of true Poisson counts: they have no one density, as the rate differs by row."""
     rng = np.random.default_rng(0)
     repeats = 1 + _SIMULATED // len(spread.prediction)
-    rates = np.tile(spread.prediction / unit, repeats)
+    rates = np.tile(np.maximum(spread.prediction, 0) / unit, repeats)
     residuals = dither(unit * (rates - rng.poisson(rates)), unit).reshape(repeats, -1)
     return np.concatenate([spread.standardise(each) for each in residuals])
+
+
+def _simulate_amounts(spread: Spread, amounts: Amounts) -> Floats:
+    rng = np.random.default_rng(0)
+    repeats = 1 + _SIMULATED // len(spread.prediction)
+    draws = (spread.prediction - amounts.simulate(spread.prediction, rng) for _ in range(repeats))
+    return np.concatenate([spread.standardise(each * np.sqrt(amounts.exposure)) for each in draws])
