@@ -20,11 +20,6 @@ Array = NDArray[Any]
 Pair = tuple[Array, Array]
 
 
-def typical_size(r: Array) -> float:
-    sizes = abs(r[:: len(r) // 2048 | 1])
-    return float(np.sqrt(np.minimum(sizes, 10 * np.median(sizes))).mean() ** 2)
-
-
 def floored(h: Array) -> Array:
     return h.clip(0.01, 1, out=h)
 
@@ -33,19 +28,19 @@ def squared(y: Array, p: Array) -> Pair:
     return p - y, np.ones_like(y)
 
 
-def absolute(y: Array, p: Array) -> Pair:
+def kinked(level: float, y: Array, p: Array) -> Pair:
     r = p - y
-    size = typical_size(r)
-    h = size / np.sqrt(size * size + r * r)
-    return r * h, floored(h)
-
-
-def pinball(y: Array, p: Array) -> Pair:
-    r = p - y
-    size = typical_size(r)
-    slope = (r > 0).astype(r.dtype) - 0.9
-    h = np.clip(abs(slope), 0.2**0.5 / 2, 0.5) * (3 * size) / abs(r).clip(1.5 * size, 150 * size)
-    return slope * (3 * size), h
+    distance, slope = abs(r), (r > 0).astype(r.dtype) - level
+    tail = 2 * min(level, 1 - level)
+    pace = float(np.clip(len(y) * tail / 200, 1 / 20, 20)) ** (1 / 3)
+    sampled = np.s_[:: -(-len(r) // 2048) | 1]
+    cap = 10 * np.median(abs(y[sampled] - np.median(y[sampled])))
+    size = float(np.average(distance[sampled].clip(0, cap), weights=abs(slope[sampled])))
+    width = size * tail * pace / 4
+    resistance = abs(slope).clip(min(tail ** (2 / 3) / pace, 1) / 2, 0.5)
+    factor = size * tail / 2 / float(resistance[sampled].mean())
+    g = slope * (distance * (max(pace, 1) * factor / width)).clip(0, factor)
+    return g, resistance * factor / (distance + width).clip(0, 100 * size)
 
 
 def expectile(y: Array, p: Array) -> Pair:
@@ -79,13 +74,13 @@ def tukey(y: Array, p: Array) -> Pair:
 
 def poisson(y: Array, p: Array) -> Pair:
     mean = np.exp(p)
-    return mean - y, np.maximum(mean * float(np.exp(0.7)), (mean + y) / 2)
+    return mean - y, np.maximum(mean * float(np.exp(0.7)), y / 2)
 
 
-IN_NUMPY = {
+IN_NUMPY: dict[fl.Loss, Callable[[Array, Array], Pair]] = {
     fl.MSE(): squared,
-    fl.MAE(): absolute,
-    fl.Pinball(0.9): pinball,
+    fl.MAE(): functools.partial(kinked, 0.5),
+    fl.Pinball(0.9): functools.partial(kinked, 0.9),
     fl.Expectile(0.9): expectile,
     fl.Huber(): huber,
     fl.LogCosh(): log_cosh,

@@ -1,6 +1,7 @@
 """The two libraries and their two interfaces behind one `fit`, and data to train on."""
 
 import functools
+import inspect
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,10 @@ lightgbm = pytest.importorskip("lightgbm")
 datasets = pytest.importorskip("sklearn.datasets")
 ADAPTERS = {name: pytest.importorskip(f"fusedloss.{name}") for name in ("xgboost", "lightgbm")}
 
+# Before 4.6, LightGBM's own estimators draw these from scikit-learn 1.6.
+old_lightgbm = pytest.mark.filterwarnings(
+    "ignore:'force_all_finite' was renamed", "ignore:.*use `_get_tags` and `_more_tags`"
+)
 libraries = pytest.mark.parametrize("library", ADAPTERS)
 interfaces = pytest.mark.parametrize("interface", ["native", "sklearn"])
 
@@ -58,6 +63,8 @@ def _xgboost(
     weights=None, metric=None, test_weights=None, patience=None, **settings,
 ):  # fmt: skip
     settings |= {"learning_rate": 0.1, "max_depth": 3, "n_jobs": 1, "objective": objective}
+    if np.ndim(start) and xgboost.__version__ < "3.1":
+        pytest.skip("base_score is one number before XGBoost 3.1")
     if start is not None:
         settings["base_score"] = np.asarray(start).tolist()
     if np.ndim(start) and data.y.ndim == 1:
@@ -107,8 +114,11 @@ def _lightgbm(
             settings, train, rounds, [test] if metric else None, feval=metric, callbacks=callbacks
         )
     else:
+        sets = {"eval_X": data.x_test, "eval_y": data.y_test}
+        if "eval_X" not in inspect.signature(lightgbm.LGBMRegressor.fit).parameters:
+            sets = {"eval_set": [(data.x_test, data.y_test)]}
         validation = {
-            "eval_X": data.x_test, "eval_y": data.y_test, "eval_metric": metric,
+            **sets, "eval_metric": metric,
             "eval_sample_weight": [test_weights], "eval_init_score": [test_scores],
         }  # fmt: skip
         model = lightgbm.LGBMRegressor(n_estimators=rounds, **settings).fit(
@@ -126,3 +136,71 @@ def score(loss, y, margins, weights=None):
 def constant(loss, data):
     start = loss.best_constant(data.y)
     return np.full((len(data.y_test), *np.shape(start)), start)
+
+
+def regressor(library, loss, **params):
+    """Small trees on one thread, unless `params` say otherwise."""
+    own = {"max_depth": 3} if library == "xgboost" else {"num_leaves": 8, "verbose": -1}
+    usual = {"n_estimators": 60, "learning_rate": 0.1, "n_jobs": 1, **own}
+    return ADAPTERS[library].Regressor(loss, **usual | params)
+
+
+def quietly(library):
+    """Keywords of `fit` that keep validation scores off the screen."""
+    return {"verbose": False} if library == "xgboost" else {}
+
+
+def booster_of(model):
+    return model.get_booster() if isinstance(model, xgboost.XGBModel) else model.booster_
+
+
+def log_of(model):
+    """The scores of the last validation set."""
+    return list(model.evals_result_.values())[-1]
+
+
+def best_round(model):
+    is_xgboost = isinstance(model, xgboost.XGBModel)
+    return model.best_iteration if is_xgboost else model.best_iteration_ - 1
+
+
+def matrix(library, x, y, offset=None):
+    if library == "xgboost":
+        return xgboost.DMatrix(x, y, base_margin=offset, nthread=1)
+    return lightgbm.Dataset(x, y, init_score=offset, free_raw_data=False)
+
+
+def train(library, loss, rows, rounds=60, *, valid=None, earlier=None, patience=None, **params):
+    """The booster from our `train`, and the log of `valid`."""
+    log, adapter = {}, ADAPTERS[library]
+    params = {"learning_rate": 0.1, "nthread": 1, **params}
+    if library == "xgboost":
+        model = adapter.train(
+            loss, {"max_depth": 3, **params}, rows, rounds, evals=valid and [(valid, "valid_0")],
+            early_stopping_rounds=patience, xgb_model=earlier, evals_result=log, verbose_eval=False,
+        )  # fmt: skip
+    else:
+        params = {"num_leaves": 8, "verbose": -1, "early_stopping_round": patience, **params}
+        record = [lightgbm.record_evaluation(log)]
+        model = adapter.train(
+            loss, params, rows, rounds, valid, init_model=earlier, callbacks=record
+        )
+    return model, log.get("valid_0")
+
+
+def native_predict(booster, x):
+    return booster.predict(xgboost.DMatrix(x) if isinstance(booster, xgboost.Booster) else x)
+
+
+@functools.cache
+def line(rows=2000):
+    """z = 10x + N(0, 1), whose best R² is 0.89."""
+    rng = np.random.default_rng(0)
+    x = rng.uniform(size=(2 * rows, 1))
+    z = 10 * x[:, 0] + rng.normal(size=2 * rows)
+    return Data(x[:rows], z[:rows], x[rows:], z[rows:])
+
+
+@functools.cache
+def counts():
+    return smooth().mapped(lambda y: np.random.default_rng(0).poisson(y.clip(0)).astype(float))

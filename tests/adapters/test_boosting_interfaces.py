@@ -8,8 +8,10 @@ import pytest
 import fusedloss as fl
 from table import DIFFERENTIABLE
 
-from .boosters import ADAPTERS, diabetes, fit, interfaces, libraries, score, smooth
+from .boosters import ADAPTERS, diabetes, fit, interfaces, libraries, old_lightgbm, score, smooth
 from .test_boosting_training import must_be_refused
+
+pytestmark = old_lightgbm
 
 Objective = ADAPTERS["xgboost"].Objective
 TRAINABLE = [case for case in DIFFERENTIABLE if not must_be_refused(case)]
@@ -66,16 +68,17 @@ def test_a_perfect_fit_stays(case):
 
 def test_documented_curvatures():
     y, r = np.array([1.0, 2, 3, 400]), np.array([-0.5, 0, 2, 9])
-    size = np.sqrt(abs(r)).mean() ** 2
+    size = abs(r).mean()
+    width = size * 0.05 ** (1 / 3) / 4
     for loss, p, grad, hess in [
         (fl.MSE(), y + r, r, np.ones(4)),
-        (fl.MAE(), y + r, r * size / np.hypot(size, r), size / np.hypot(size, r)),
+        (fl.MAE(), y + r, np.sign(r) * size / 2, size / 2 / (abs(r) + width)),
         (fl.Huber(), y + r, [-0.5, 0, 1, 1], [1, 1, 1 / 2, 1 / 9]),
         (
             fl.Poisson("log"),
             r / 4,
             np.exp(r / 4) - y,
-            [*np.exp(r[:3] / 4 + 0.7), (np.exp(2.25) + 400) / 2],
+            [*np.exp(r[:3] / 4 + 0.7), 400 / 2],
         ),
     ]:
         np.testing.assert_allclose(Objective(loss)(y, p), (grad, hess), rtol=1e-6)
@@ -152,7 +155,7 @@ def test_errors_in_training(library):
         fit(library, adapter.Objective(fl.Pinball([0.1, 0.9])), data)
     with pytest.raises(ValueError, match="Poisson needs a target ≥ 0"):
         fit(library, adapter.Objective(fl.Poisson("log")), data.mapped(np.negative))
-    with pytest.raises(ValueError, match=r"not finite.*(base|init)_score"):
+    with pytest.raises(ValueError, match=r"not finite.*Regressor"):
         fit(library, adapter.Objective(fl.Poisson("log")), data, 300.0)
     with pytest.raises(TypeError, match="loss object"):
         adapter.Objective("huber")

@@ -8,7 +8,21 @@ import pytest
 import fusedloss as fl
 from table import CASES
 
-from .boosters import ADAPTERS, Data, constant, diabetes, fit, interfaces, libraries, score, smooth
+from .boosters import (
+    ADAPTERS,
+    Data,
+    constant,
+    diabetes,
+    fit,
+    interfaces,
+    libraries,
+    line,
+    old_lightgbm,
+    score,
+    smooth,
+)
+
+pytestmark = old_lightgbm
 
 POISSON, DEVIANCE = fl.Poisson("log"), fl.Tweedie(1, "log")
 BUILT_IN = {
@@ -120,11 +134,73 @@ def test_default_start(library, loss):
     assert held_out(loss, near, fit(library, objective, near).margins) < 1.2 * from_best
 
     far = smooth().mapped(lambda y: y + 1e6)
-    setting = "base_score" if library == "xgboost" else "init_score"
-    with pytest.raises(ValueError, match=f"starting score 0.* {setting}") as caught:
+    with pytest.raises(
+        ValueError, match=f"starting score 0.* fusedloss.{library}.Regressor"
+    ) as caught:
         fit(library, objective, far)
     advised = float(str(caught.value).split()[-1])
     assert advised == pytest.approx(loss.best_constant(far.y), rel=1e-6)
+
+
+@libraries
+@pytest.mark.parametrize("level", [0.01, 0.99])
+def test_a_quantile_must_start_nearer_inside_than_beyond_its_tail(library, level):
+    y, loss = diabetes().y, fl.Pinball(level)
+    objective, best = ADAPTERS[library].Objective(loss), loss.best_constant(y)
+    outwards = np.sign(level - 0.5) * abs(y - best).mean()
+    objective(y, np.full(len(y), best + 0.8 * outwards))
+    for start in (best - 0.8 * outwards, best + 2 * outwards):
+        with pytest.raises(ValueError, match="too far"):
+            objective(y, np.full(len(y), start))
+
+
+@libraries
+def test_a_high_quantile_is_refused_the_default_start(library):
+    objective = ADAPTERS[library].Objective(fl.Pinball(0.99))
+    with pytest.raises(ValueError, match=r"too far.*Regressor"):
+        fit(library, objective, diabetes(), interface="sklearn")
+
+
+@libraries
+@pytest.mark.parametrize("loss", [fl.MAE(), fl.Pinball(0.5), fl.Huber()], ids=repr)
+def test_tied_labels_do_not_stall_training(library, loss):
+    rng = np.random.default_rng(0)
+    x, noise = rng.normal(size=(2, 20_000))
+    y = np.maximum(0, 100 * (x - 0.5) + 10 * noise)
+    data = Data(x[:10_000, None], y[:10_000], x[10_000:, None], y[10_000:])
+    name, settings = BUILT_IN[fl.MAE()][library == "lightgbm"]
+    built_in = fl.MAE()(data.y_test, fit(library, name, data, **settings).margins)
+    assert fl.MAE()(data.y_test, trained(library, loss, data)) < 1.05 * built_in
+
+
+def test_a_few_untied_rows_set_the_steps_though_none_is_sampled():
+    y = np.zeros(100_000)
+    y[1:40] = 1e6
+    grad, hess = ADAPTERS["lightgbm"].Objective(fl.MAE())(y, np.zeros_like(y))
+    assert -grad[1] / hess[1] > 1e4
+
+
+@pytest.mark.parametrize("unit", [1e-5, 1e-8])
+def test_xgboost_splits_tiny_labels(unit):
+    data = line().mapped(lambda z: unit * z)
+    for loss in (fl.MSE(), fl.Huber(unit), fl.MAE()):
+        assert fl.R2()(data.y_test, trained("xgboost", loss, data)) > 0.87
+
+
+@libraries
+@pytest.mark.parametrize("loss", [fl.MAPE(), fl.EpsilonInsensitive(3)], ids=repr)
+def test_a_kinked_loss_reaches_its_own_minimiser_and_not_the_median(library, loss):
+    rng = np.random.default_rng(0)
+    group = rng.integers(0, 2, 4000)
+    y = rng.lognormal(group / 2, 0.7) + 6 * (rng.uniform(size=4000) < 0.35)
+    data = Data(group[:, None], y, np.array([[0], [1]]), y[:2])
+    for i, found in enumerate(trained(library, loss, data)):
+        own = y[group == i]
+        best, ours, at_median = (
+            loss(own, np.full(len(own), each))
+            for each in (loss.best_constant(own), found, np.median(own))
+        )
+        assert ours - best < 0.2 * (at_median - best)
 
 
 @libraries

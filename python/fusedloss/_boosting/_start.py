@@ -1,48 +1,65 @@
-"""Refuses a starting score from which training would stall, or take far too many rounds.
-
-The limits are what 100 rounds at a learning rate of 0.1 can cover, with rounds left for the fit.
-"""
-
-from typing import Any
+"""The constant that training starts from, and whether another would do."""
 
 import numpy as np
 
-import fusedloss as fl
-from fusedloss._boosting._column import Array
+from fusedloss._boosting._traits import traits_of
+from fusedloss._boosting._workers import Array
+from fusedloss._loss import Loss
 
-# In mean absolute deviations of the targets.
-_FARTHEST = 50.0
-# A step in a logarithm is bounded, and more tightly on the way down.
+# Every worker holds this many rows at most, to find the start.
+SAMPLED_ROWS = 1 << 20
+# Stands for log 0, the best constant of counts that are all 0 or the spread of equal labels.
+_LOG_OF_NOTHING = -30.0
+_BISECTIONS = 50
+# The limits are what 100 rounds at a learning rate of 0.1 cover, with rounds left for the fit.
+_FARTHEST = 50.0  # Mean absolute deviations of the labels.
 _FARTHEST_LOG_RISE, _FARTHEST_LOG_FALL = 8.0, 3.0
-_MAE = fl.MAE()
 
 
-def is_start(margins: Array) -> bool:
-    """Whether every row has the same prediction, as before the first tree."""
-    return all(
-        margins[i].tolist() == margins[0].tolist() for i in (-1, len(margins) // 2)
-    ) and bool((margins == margins[0]).all())
+def best_start(loss: Loss, y: Array, w: Array, offsets: Array) -> Array:
+    """The constants that, added to the columns of `offsets`, give one head the least loss."""
+    traits = traits_of(loss)
+    if traits.shifts:
+        y, offsets = y - offsets[:, 0], offsets * (np.arange(traits.columns) > 0)
+    best = np.ravel(loss.best_constant(y, sample_weight=w))
+    best = np.where(best == -np.inf, _LOG_OF_NOTHING, best)
+    start: Array = best - np.average(offsets, axis=0, weights=w)
+    lowest = [argument.lowest for argument in traits.arguments]
+    for i in np.flatnonzero(np.ptp(offsets, axis=0)):
+        # At these, no prediction is above the best constant, or none is below it.
+        low, high = best[i] - offsets[:, i].max(), best[i] - offsets[:, i].min()
+        for _ in range(_BISECTIONS):
+            start[i] = (low + high) / 2
+            predictions = np.maximum(offsets + start, lowest).T
+            grads = loss.value_and_grad(y, *predictions, sample_weight=w)[1]
+            rising = np.atleast_2d(grads)[i].sum() > 0
+            low, high = (low, start[i]) if rising else (start[i], high)
+    return start
 
 
-def is_too_far(loss: Any, y: Array, w: Array | None, start: Array, best: Array) -> bool:
-    """`start` and `best` are one number each, or two for a two-parameter loss."""
-    logarithmic = getattr(loss, "link", None) == "log"
+def shared_row(margins: Array) -> list[float] | None:
+    """The prediction of every row, if they all have the same, as before the first tree."""
+    first: list[float] = margins[0].tolist()
+    likely = all(margins[i].tolist() == first for i in (-1, len(margins) // 2))
+    return first if likely and (margins == margins[0]).all() else None
+
+
+def is_too_far(loss: Loss, y: Array, w: Array, start: Array, best: Array) -> bool:
+    """Whether training would stall, or take far too many rounds. There is a number an argument."""
+    arguments = traits_of(loss).arguments
     if not np.isfinite(best).all():  # Counts that are all 0, say: there is nowhere to start.
         return False
-    if logarithmic and not -_FARTHEST_LOG_FALL <= best[-1] - start[-1] <= _FARTHEST_LOG_RISE:
-        return True
-    gap = best[0] - start[0]
-    if logarithmic and not loss._third:
-        deviation = _MAE(y, _filled(y, np.exp(best[0])), sample_weight=w) / np.exp(best[0])
-    else:
-        deviation = _MAE(y, _filled(y, best[0]), sample_weight=w)
-    # A quantile's steps towards its longer side are short.
-    level = loss._levels[0] if isinstance(loss, fl.Pinball) else 0.5
-    pace = min(1, 2 * (level if gap > 0 else 1 - level))
+    for argument, gap in zip(arguments, best - start, strict=True):
+        if argument.link == "log" and not -_FARTHEST_LOG_FALL <= gap <= _FARTHEST_LOG_RISE:
+            return True
+    first, gap = arguments[0], best[0] - start[0]
+    errors = y / np.exp(best[0]) - 1 if first.link == "log" else y - best[0]
+    deviation = np.average(np.abs(errors), weights=w)
+    # A quantile comes in from beyond its tail by short steps. On the way out to it, each row that
+    # it passes holds it back, so it must start nearer still.
+    tail = 2 * min(first.level, 1 - first.level)
+    outwards = (gap > 0) == (first.level > 0.5)
+    deviations = _FARTHEST**tail * (tail**0.5 if outwards else 1)
     # Rounding the start to float32 must not be held against it.
-    allowed = _FARTHEST**pace * deviation + abs(best[0]) * np.finfo(np.float32).eps
+    allowed = deviations * deviation + abs(best[0]) * np.finfo(np.float32).eps
     return bool(deviation > 0 and abs(gap) > allowed)
-
-
-def _filled(like: Array, number: float) -> Array:
-    return np.broadcast_to(np.float64(number), like.shape)
