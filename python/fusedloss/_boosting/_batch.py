@@ -13,6 +13,7 @@ from fusedloss._boosting._traits import traits_of
 from fusedloss._boosting._workers import Array, Rows, Workers
 from fusedloss._inputs import as_float64, as_input
 from fusedloss._loss import Loss
+from fusedloss._runtime import guarded
 
 
 class Library(NamedTuple):
@@ -99,6 +100,7 @@ class Batch:
         if len(self.p):
             self.loss(self.y, *self._arguments(self.p), sample_weight=self.w)
 
+    @guarded
     def value(self, p: Array | None = None) -> float:
         """The weighted mean loss of the margins, or of `p`."""
         arguments = self._arguments(self.p if p is None else p)
@@ -112,11 +114,13 @@ class Batch:
             total.merge(share)
         return float(total.result()["loss"])
 
+    @guarded
     def value_of_constant(self) -> float:
         """The loss of predicting the margins' mean for every row."""
         (sample,) = self._rows(_curvature.SAMPLED_ROWS).sample(self.p)
         return self.value(np.broadcast_to(sample.mean(axis=0), self.p.shape))
 
+    @guarded
     def derivatives(self, least_gain: float = 0) -> Derivatives:
         """The gradient and curvature of the weighted sum, in float32 and the margins' shape."""
         grad, hess = np.empty_like(self.p, np.float32), np.empty_like(self.p, np.float32)
@@ -146,6 +150,7 @@ class Batch:
                 )
         return Derivatives(grad, hess, magnifications, pooled)
 
+    @guarded
     def best_start(self) -> Array:
         """The constant to add to each column of the margins, which hold the offsets."""
         with self.workers.together():
@@ -162,6 +167,7 @@ class Batch:
                     raise
         return np.concatenate(starts)
 
+    @guarded
     def refuse_distant_start(self, alternative: str) -> None:
         """Check the margins if they are a constant, as before the first tree."""
         own = [_start.shared_row(_table(self.p))] if len(self.p) else []

@@ -9,6 +9,7 @@ from fusedloss._boosting._batch import Batch, Library
 from fusedloss._boosting._traits import Traits, traits_of
 from fusedloss._boosting._workers import Array
 from fusedloss._loss import Loss
+from fusedloss._runtime import guarded
 
 
 def _traits(loss: Loss) -> Traits:
@@ -79,6 +80,7 @@ class BaseMetric(_OfLoss):
     def _value(self, batch: Batch) -> float:
         return abs(batch.value()) if batch.traits.best == "zero" else batch.value()
 
+    @guarded
     def _of_model(self, trained: Loss, y: Array, margins: Array, w: Array | None) -> float:
         """The value for the margins of a model of `trained`, whose links may not be ours."""
         given, wanted = traits_of(trained).arguments, traits_of(self.loss).arguments

@@ -10,6 +10,7 @@ from fusedloss._boosting._workers import Array
 from fusedloss._inputs import as_float64, as_input, check_labels
 from fusedloss._loss import Loss
 from fusedloss._losses.scores import R2
+from fusedloss._runtime import guarded
 
 
 class Part(NamedTuple):
@@ -39,6 +40,7 @@ def require_offset(needed: bool, offset: Any, name: str = "offset") -> None:
         raise ValueError(f"the model is fitted with an offset, so it needs {name}")
 
 
+@guarded
 def read_parts(
     loss: Loss,
     training: tuple[Any, Any, Any, Any],
@@ -111,6 +113,7 @@ def _for_margins(loss: Loss, offset: Array, shape: tuple[int, ...]) -> Array:
     return full
 
 
+@guarded
 def with_offset(loss: Loss, margins: Array, offset: Any, *, needed: bool) -> Array:
     require_offset(needed, offset)
     if offset is None:
@@ -119,6 +122,7 @@ def with_offset(loss: Loss, margins: Array, offset: Any, *, needed: bool) -> Arr
     return moved
 
 
+@guarded
 def _natural(loss: Loss, margins: Array) -> list[Array]:
     """Each argument with its link undone, and inside its domain."""
     arguments = trainable(loss).arguments
@@ -141,6 +145,7 @@ def spread(loss: Loss, margins: Array) -> Array:
     return others[0] if len(others) == 1 else np.column_stack(others)
 
 
+@guarded
 def score(loss: Loss, y: Any, predictions: Array, w: Any) -> float:
     """R², or for several heads the share of the best constants' loss that the model removes."""
     if len(trainable(loss).heads) == 1:
