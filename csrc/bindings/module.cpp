@@ -3,6 +3,7 @@
 
 #include "bindings/calls.hpp"
 #include "bindings/guard.hpp"
+#include "bindings/primitives.hpp"
 #include "runtime/threads.hpp"
 
 namespace fusedloss {
@@ -61,5 +62,6 @@ PYBIND11_MODULE(_core, module) {
   fusedloss::define_calls(module);
   fusedloss::define_labels(module);
   fusedloss::define_shortcut(module);
+  fusedloss::define_primitives(module);
   fusedloss::define_settings(module);
 }

@@ -1,6 +1,9 @@
-// The math primitives. On vectors each covers the ordinary range only, and gives NaN outside it,
-// which sends that element to the wide type. The accuracy tests hold the losses built on them to
-// their bounds.
+// The math primitives. On vectors each covers the ordinary range only. A result that is not finite
+// sends that element to the wide type.
+//
+// A line "Error of …" bounds the error on every instruction set, in float32 / float64 / the wide
+// type. The wide type shares float64's polynomials, so its ULP are float64's too. Each bound is the
+// worst of millions of points, rounded up, and tests/core/test_primitives.py reads it from here.
 #pragma once
 
 #include <cmath>
@@ -17,6 +20,7 @@ constexpr double log_two_pi = 1.8378770664093456;
 template <class V>
 constexpr bool is_wide = std::is_same_v<V, Wide>;
 
+// Exact, as are clamp and nan_where. The sign of either zero is 0.
 template <class V>
 FL_INLINE V sign(const V& x) {
   return select(x == 0.0, V(0.0), times_sign(V(1.0), x));
@@ -76,7 +80,8 @@ struct Exponential {
   }
 };
 
-// The caller keeps |x| within exp_range.
+// The caller keeps |x| within exp_range: outside it, vectors give anything.
+// Error of exp_in_range: 1.2 / 1.4 / 0.01 ULP.
 template <class V>
 FL_INLINE V exp_in_range(const V& x) {
   if constexpr (is_wide<V>) {
@@ -99,6 +104,8 @@ FL_INLINE V exp_in_range(const V& x) {
   }
 }
 
+// exp x − 1, on the same condition.
+// Error of expm1_in_range: 2 / 2.2 / 0.01 ULP.
 template <class V>
 FL_INLINE V expm1_in_range(const V& x) {
   if constexpr (is_wide<V>) {
@@ -109,6 +116,8 @@ FL_INLINE V expm1_in_range(const V& x) {
   }
 }
 
+// Vectors give NaN outside exp_range.
+// Error of exp: 1.2 / 1.4 / 0.01 ULP.
 template <class V>
 FL_INLINE V exp(const V& x) {
   if constexpr (is_wide<V>) {
@@ -119,6 +128,8 @@ FL_INLINE V exp(const V& x) {
 }
 
 // For a caller to whom an underflow to 0 is right. The table's scaling then needs no range check.
+// Outside exp_range the result keeps its bound, perhaps as a subnormal or 0, or is not finite.
+// Error of exp_or_zero: 1.2 / 1.4 / 0.01 ULP.
 template <class V>
 FL_INLINE V exp_or_zero(const V& x) {
   if constexpr (requires { scale_by_table(x, x, x); }) {
@@ -134,7 +145,8 @@ inline void split(const Wide& x, Wide& mantissa, Wide& exponent) {
   mantissa = special ? 1 : std::scalbn(x.number, -static_cast<int>(exponent.number));
 }
 
-// log x = exponent·log 2 + near + tail, where 1 + near is the mantissa of a positive x.
+// log x = exponent·log 2 + near + tail, where 1 + near is the mantissa of a positive x. The
+// exponent and the mantissa are exact.
 template <class V>
 struct Logarithm {
   V exponent, near, tail;
@@ -155,6 +167,8 @@ struct Logarithm {
   [[nodiscard]] FL_INLINE V value() const { return fma(exponent, V(log_two), near + tail); }
 
   // x − 1 − log x. Near 1 the logarithm's leading term is x − 1 itself, and drops out exactly.
+  // Its range is that of log1p. It is worst just past x = √2, where the rounding of x counts.
+  // Error of shortfall: 9.5 / 11 / 4 ULP.
   [[nodiscard]] FL_INLINE V shortfall(const V& x_minus_one) const {
     return fnma(exponent, V(log_two), x_minus_one - near) - tail;
   }
@@ -172,17 +186,24 @@ struct Logarithm {
   }
 };
 
+// For a normal x up to half the largest number. Any other positive x keeps the bound or gives a
+// result that is not finite. Vectors give NaN for 0 and infinity. A negative x gives anything.
+// Error of log: 1.3 / 1.7 / 0.5 ULP.
 template <class V>
 FL_INLINE V log(const V& x) {
   return Logarithm<V>(x).value();
 }
 
+// For 1 + x in the range of log.
+// Error of log1p: 2.6 / 3.1 / 0.5 ULP.
 template <class V>
 FL_INLINE V log1p(const V& x) {
   return Logarithm<V>(x + 1.0, x).value();
 }
 
-// erf x, for a caller that already has exp(−x²).
+// erf x, for a caller that already has exp(−x²), whose own error adds to the bound. It takes any x,
+// infinite too, but NaN gives anything.
+// Error of erf: 2.8 / 2.1 / 0.4 ULP.
 template <class V>
 FL_INLINE V erf(const V& x, const V& bell) {
   using namespace coefficients;
@@ -195,14 +216,17 @@ FL_INLINE V erf(const V& x, const V& bell) {
 constexpr int stirling_from = 8;
 
 // log Γ(y + 1) − (y·log y − y + log(2πy)/2), from the reciprocal of a y ≥ stirling_from. With it a
-// likelihood can cancel its large terms on paper.
+// likelihood can cancel its large terms on paper. A smaller y gives anything.
+// Error of stirling_remainder: 7 / 6 / 4.5 ULP.
 template <class V>
 FL_INLINE V stirling_remainder(const V& inverse) {
   using namespace coefficients;
   return inverse * polynomial(inverse * inverse, stirling_tail32, stirling_tail64);
 }
 
-// Γ(y + 1) = y(y − 1)…(f + 1)·Γ(f + 1), for 0 ≤ y < stirling_from with the fraction f.
+// Γ(y + 1) = y(y − 1)…(f + 1)·Γ(f + 1), for 0 ≤ y < stirling_from with the fraction f. A larger y
+// counts as stirling_from, so that its lanes stay finite. A negative y or NaN gives anything.
+// Error of product: 4.2 / 4.2 / 0.01 ULP.
 template <class V>
 struct SmallFactorial {
   V product = 1.0, fraction;
@@ -215,7 +239,8 @@ struct SmallFactorial {
   }
 
   // Accurate relative to y near 0. The caller takes the product's logarithm, so that the lanes with
-  // a large y can use it for something else.
+  // a large y can use it for something else. The bound is on log Γ(y + 1), given log(product).
+  // Error of logarithm: 6 / 6 / 0.9 ULP.
   [[nodiscard]] FL_INLINE V logarithm(const V& log_of_product) const {
     using namespace coefficients;
     const V core = polynomial(fraction - 0.5, log_factorial_core32, log_factorial_core64);
