@@ -1,4 +1,7 @@
-"""Time each way of calling a loss as a multiple of the plain call on contiguous arrays."""
+"""Time each way of calling a loss as a multiple of the plain call on contiguous arrays.
+
+The plain call is Huber's, and the large arrays have 24,000,000 elements by default.
+"""
 
 import argparse
 from collections.abc import Callable

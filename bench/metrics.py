@@ -1,6 +1,6 @@
 """`fusedloss.metrics` beside `sklearn.metrics`: how many times as fast each metric is.
 
-python bench/metrics.py [--dtype float32] [part of a metric's name]
+Weighted calls make one more pass over the weights, to check what scikit-learn checks.
 """
 
 import argparse
@@ -94,7 +94,7 @@ def report(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("only", nargs="?", default="")
+    parser.add_argument("only", nargs="?", default="", help="part of a metric's name")
     parser.add_argument("--dtype", default="float64", choices=["float32", "float64"])
     options = parser.parse_args()
     for kind, metrics, target in (("Sums", SUMS, TARGET), ("Quantiles", QUANTILES, None)):

@@ -1,6 +1,9 @@
 """Time value and gradient beside NumPy, PyTorch, JAX, scikit-learn and hand-written Numba loops.
 
-Needs the `bench` extra and a quiet machine. The default grid takes several minutes.
+The libraries are NumPy, eager PyTorch, `torch.compile`, `jax.jit`, `torch.nn.functional` and
+scikit-learn's loss module. "Anything" adds serial and parallel Numba loops with `fastmath`. The
+memory limit is a loop that only moves the same bytes into buffers that it reuses. A run takes
+several minutes.
 """
 
 import argparse
@@ -155,7 +158,6 @@ def main() -> None:
     parser.add_argument("--plot", type=Path, help="also draw the ratios into this file")
     options = parser.parse_args()
 
-    print(fl.info())
     table = Table(
         "Loss",
         "Elements",

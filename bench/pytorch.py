@@ -1,4 +1,4 @@
-"""Forward plus backward: `fusedloss.torch` beside `torch.nn.functional`."""
+"""Forward plus backward in float32: `fusedloss.torch` beside `torch.nn.functional`."""
 
 import functools
 from collections.abc import Callable
