@@ -207,6 +207,18 @@ def test_equal_labels_are_predicted(library, loss, label):
 
 
 @libraries
+@pytest.mark.parametrize("rows", [2, 10, 100])
+def test_with_nothing_to_split_the_model_is_its_start(library, rows):
+    x, y = np.zeros((rows, 2)), 500.0 + np.arange(rows)
+    valid = matrix(library, x[: rows // 2], y[: rows // 2])
+    metric = {"eval_metric" if library == "xgboost" else "metric": "mae"}
+    model, log = train(library, POISSON, matrix(library, x, y), 3, valid=valid, **metric)
+    np.testing.assert_allclose(native_predict(model, x), y.mean(), rtol=1e-5)
+    built_in = log["mae" if library == "xgboost" else "l1"]
+    assert built_in[-1] == pytest.approx(abs(y[: rows // 2] - y.mean()).mean(), rel=1e-2)
+
+
+@libraries
 def test_the_loss_is_the_only_objective(library):
     data = line(500)
     with pytest.raises(ValueError, match="leave out objective='huber'"):

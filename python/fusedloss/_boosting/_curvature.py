@@ -27,8 +27,8 @@ _LEAST_SHARE = 0.01
 _CORE_SHARE = 0.25
 # In median deviations of the labels.
 _OUTLYING = 10
-# A quantile goes at its usual pace with this many rows in both tails, and this factor either way
-# is the most that counts.
+# A kinked loss has a pace of 1 at this many rows in its tails. Beyond this factor either way, the
+# number no longer matters.
 _TAIL_ROWS, _PACES = 200, 20
 _MOST_MAGNIFICATION = 2.0**64
 
@@ -59,7 +59,8 @@ def fill(loss: Loss, columns: list[Column], rows: Rows) -> bool:
         reduction="sum",
         out=(grads, hessians) if len(columns) > 1 else grads + hessians,
     )
-    return any([_limit_steps(argument, column, rows) for argument, column in pairs])  # noqa: C419
+    pooled = [_limit_steps(argument, column, rows) for argument, column in pairs]
+    return any(pooled)
 
 
 def _limit_steps(argument: Argument, column: Column, rows: Rows) -> bool:
@@ -74,9 +75,10 @@ def _limit_steps(argument: Argument, column: Column, rows: Rows) -> bool:
             # With |g| alone, distant rows would all ask for the same step. LightGBM then finds no
             # split, and without one it doesn't move.
             bound = np.abs(grad)
-            bound += np.maximum(hess, 0, out=hess)
+            bound += hess.clip(0, np.inf, out=hess)
             hess *= _LOG_DAMPING
-            np.maximum(hess, bound / _LOG_REACH, out=hess)
+            bound /= _LOG_REACH
+            np.maximum(hess, bound, out=hess)
             scale(column, argument.weight)
             # A likelihood's g²/h is about 1 in its own unit, where rare events should count as few.
             return _lift(column, rows, most=1 / (_mean_gain(column, rows) or 1))
@@ -113,38 +115,39 @@ def _kinked(level: float, column: Column, rows: Rows) -> None:
     """The reach is |r| and a width, without which rows at their kink would hold every leaf."""
     y, p, w, grad, hess = column
     residual, slopes = np.subtract(p, y, out=hess), np.abs(grad)
+    if w is not None and not w.all():  # A row that is left out may hold anything.
+        residual[w == 0] = 0
     labels, r, sampled = rows.sample(y, residual, slopes)
     # Where the loss is flat, as in a tube, a row resists as a typical one does.
     sloped = sampled > 0
     typical = sampled.sum() / rows.weights[sloped].sum() if sloped.any() else 1
     flat = np.flatnonzero(slopes == 0)
     slopes[flat] = typical * (1 if w is None else w[flat])
-    size = float(
-        np.average(_sizes(labels, r), weights=np.where(sloped, sampled, typical * rows.weights))
-    )
+    sampled = np.where(sloped, sampled, typical * rows.weights)
+    size = float((_sizes(labels, r) * sampled).sum() / sampled.sum())
     if not (size and np.ptp(labels)):  # The few rows that are not tied missed the sample.
-        total = np.nansum(np.abs(residual) * (1 if w is None else w > 0), dtype=np.float64)
+        total = np.abs(residual).sum(dtype=np.float64)
         size = float(sum(rows.workers.gather(total))) / rows.count or 1
 
     # Long steps overfit a tail of few rows, and short ones take many rounds to fit a large one.
     tail = 2 * min(level, 1 - level)
     pace = min(max(rows.count * tail / _TAIL_ROWS, 1 / _PACES), _PACES) ** (1 / 3)
-    width = size * tail * pace / 4
+    width, scratch = size * tail * pace / 4, np.empty_like(slopes)
     if tail < 1:
         # As shares of the mean of the two slopes, the steep one is 2 − tail and the gentle tail.
         steep, gentle = 1 / (2 - tail), min(max(tail ** (2 / 3) / pace, tail), 1) / tail
-        slopes *= steep + np.float32(gentle - steep) * (
-            residual > 0 if level > 0.5 else residual < 0
-        )
+        on_gentle_side = residual > 0 if level > 0.5 else residual < 0
+        np.multiply(on_gentle_side, np.float32(gentle - steep), out=scratch)
+        slopes *= np.add(scratch, steep, out=scratch)
 
+    # A row at the typical distance is to count for the share of rows in the tail.
+    factor = size * tail / 2 / _weighted_mean(slopes, rows)
     distance = np.abs(residual, out=hess)
     # Near its kink a row eases off, or it would step across. That biases the fit, so it is narrow.
-    grad *= np.fmin(distance * (max(pace, 1) / width), 1)
+    grad *= np.multiply(distance, max(pace, 1) / width, out=scratch).clip(0, 1, out=scratch)
     distance += width
-    np.divide(slopes, np.fmin(distance, size / _LEAST_SHARE, out=hess), out=hess)
-    # A row at the typical distance then counts for the share of rows in the tail.
-    mean_slope = float(rows.sample(slopes)[0].sum() / rows.weights.sum())
-    scale(column, size * tail / 2 / mean_slope)
+    np.divide(slopes, distance.clip(0, size / _LEAST_SHARE, out=hess), out=hess)
+    scale(column, factor)
 
 
 @functools.lru_cache(maxsize=64)
@@ -169,14 +172,15 @@ def _robust(loss: Loss, column: Column, rows: Rows) -> bool:
     loss.value_and_grad(zeros, residual, sample_weight=w, reduction="sum", out=grad)
     top = peak if w is None else peak * w
     np.fmin(np.divide(grad, residual, out=hess), top, out=hess)
-    np.maximum(hess, top * _LEAST_SHARE, out=hess)
+    hess.clip(top * _LEAST_SHARE, top, out=hess)
     if widening > 1:
         grad *= widening
     return widening > 1
 
 
-def _mean_curvature(column: Column, rows: Rows) -> float:
-    return float(rows.sample(column.hess)[0].sum() / rows.weights.sum())
+def _weighted_mean(values: Array, rows: Rows) -> float:
+    """Of values that already hold their row's weight."""
+    return float(rows.sample(values)[0].sum() / rows.weights.sum())
 
 
 def _mean_gain(column: Column, rows: Rows) -> float:
@@ -187,7 +191,7 @@ def _mean_gain(column: Column, rows: Rows) -> float:
 
 def _lift(column: Column, rows: Rows, most: float = math.inf) -> bool:
     """Scale up a curvature that a booster would take for too few rows."""
-    found = _mean_curvature(column, rows)
+    found = _weighted_mean(column.hess, rows)
     factor = max(1, min(_LEAST_MEAN_CURVATURE / found, most)) if found > 0 else 1
     scale(column, factor)
     return factor > 1

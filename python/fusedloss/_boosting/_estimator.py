@@ -126,11 +126,10 @@ def with_offset(loss: Loss, margins: Array, offset: Any, *, needed: bool) -> Arr
 def _natural(loss: Loss, margins: Array) -> list[Array]:
     """Each argument with its link undone, and inside its domain."""
     arguments = trainable(loss).arguments
+    parts = margins.reshape(-1, len(arguments)).T if len(arguments) > 1 else [margins]
     return [
         np.maximum(np.exp(part) if argument.link == "log" else part, argument.lowest)
-        for argument, part in zip(
-            arguments, margins.T if len(arguments) > 1 else [margins], strict=True
-        )
+        for argument, part in zip(arguments, parts, strict=True)
     ]
 
 

@@ -1,6 +1,7 @@
 """The processes that share the rows, and samples that don't depend on how they are shared."""
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -60,7 +61,12 @@ class Rows:
         step = -(-self.count // size) | 1
         spaced = slice(-sum(counts[: workers.rank]) % step, None, step)
         self._chosen = spaced if counted is None else counted[spaced]
-        (self.weights,) = self.sample(np.broadcast_to(1.0, length) if w is None else w)
+        self._length, self._w = length, w
+
+    @functools.cached_property
+    def weights(self) -> Array:
+        """Those of the chosen rows."""
+        return self.sample(np.broadcast_to(1.0, self._length) if self._w is None else self._w)[0]
 
     def sample(self, *arrays: Array) -> list[Array]:
         """The chosen rows of each array, in float64. Every worker gets the same."""

@@ -80,7 +80,8 @@ class Training:
         return params | ({"num_class": self._traits.columns} if self._traits.columns > 1 else {})
 
     def __call__(self, env: Any) -> None:
-        self._booster = env.model
+        # It has no objective already, and removing it again fails where no feature can be split.
+        env.model._Booster__set_objective_to_none = True
         # The estimator's metrics know a data set only by its array of labels.
         datasets = [env.model.train_set, *env.model.valid_sets]
         self._offset_by_labels = {
@@ -129,16 +130,19 @@ class Training:
             "objective": "none",
             "metric": self._built_in,
             "force_col_wise": True,
+            "feature_pre_filter": False,
+            "min_data_in_bin": 1,
             "verbosity": -1,
         }
         if id(y) not in self._scored:
-            blank = np.zeros((len(y), 1), np.float32)
-            self._scored[id(y)] = lightgbm.Dataset(blank, y, weight=w, params=settings)
+            feature = np.arange(len(y))[:, None] % 2.0
+            self._scored[id(y)] = lightgbm.Dataset(feature, y, weight=w, params=settings)
         dataset = self._scored[id(y)]
         dataset.set_init_score(predictions if predictions.ndim == 1 else predictions[:, 0])
-        results = lightgbm.Booster(settings, dataset).eval_train()
-        self._booster.reset_parameter({"verbosity": self._verbosity})  # That is global too.
-        return [(result[1], result[2], result[3]) for result in results]
+        scorer = lightgbm.Booster(settings, dataset)
+        if len(y) > 1:  # The verbosity is global too, and resetting it takes a feature that varies.
+            scorer.reset_parameter({"verbosity": self._verbosity})
+        return [(result[1], result[2], result[3]) for result in scorer.eval_train()]
 
     def finish(self, model: lightgbm.Booster) -> None:
         assert self._start is not None

@@ -136,7 +136,8 @@ class _Training(TrainingCallback):
             for matrix, offset in self._offsets.items()
         }
         if base_score is None:
-            self._start = self._batch(offsets[dtrain], dtrain).best_start()
+            margins = offsets[dtrain] if columns > 1 else offsets[dtrain][:, 0]
+            self._start = self._batch(margins, dtrain).best_start()
         else:
             given = np.broadcast_to(np.asarray(base_score, float), columns)
             self._start = np.log(given) if traits.logarithmic else given
