@@ -145,6 +145,27 @@ def test_a_model_is_continued_only_with_its_own_link(library):
             train(library, second, rows, earlier=train(library, first, rows, 1)[0])
 
 
+@libraries
+def test_names_and_categories_keep_their_text(library):
+    pd = pytest.importorskip("pandas")
+    kinds = np.arange(300) % 3
+    frame = pd.DataFrame({"größe": pd.Categorical.from_codes(kinds, ["é", "東京", 'a"\\b'])})
+    params = {"enable_categorical": True} if library == "xgboost" else {}
+    model = regressor(library, fl.MSE(), **params).fit(frame, 500.0 + kinds)
+    booster = booster_of(model)
+    assert (booster.feature_names if params else booster.feature_name()) == ["größe"]
+    np.testing.assert_allclose(model.predict(frame), 500 + kinds, atol=0.01)
+
+
+def test_penalties_keep_their_meaning_on_tiny_labels():
+    data, unit, params = smooth(), 2.0**-30, {"reg_lambda": 50, "min_child_weight": 100}
+    usual, tiny = (
+        regressor("xgboost", fl.MSE(), **params).fit(data.x, data.y * each) for each in (1, unit)
+    )
+    np.testing.assert_allclose(tiny.predict(data.x) / unit, usual.predict(data.x), rtol=1e-6)
+    assert '"min_child_weight":"100"' in tiny.get_booster().save_config()
+
+
 def test_a_base_margin_keeps_the_start():
     data = counts()
     booster, _ = train("xgboost", POISSON, matrix("xgboost", data.x, data.y))

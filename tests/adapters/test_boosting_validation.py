@@ -121,6 +121,13 @@ def test_the_training_set_may_be_scored_too(library):
         assert scores[-1] == pytest.approx(fl.Poisson()(y, model.predict(x)), rel=1e-5)
 
 
+def test_xgboost_parameters_may_be_pairs_that_name_several_metrics():
+    rows, log = matrix("xgboost", *line()[:2]), {}
+    params = [("nthread", 1), ("eval_metric", "mae"), ("eval_metric", "rmse")]
+    ADAPTERS["xgboost"].train(fl.Huber(), params, rows, 1, evals=[(rows, "own")], evals_result=log)
+    assert list(log["own"]) == ["fusedloss_huber", "mae", "rmse"]
+
+
 def test_continued_training_forgets_the_earlier_best_round():
     data = line()
     early = validated("xgboost", fl.MSE(), data, n_estimators=2, early_stopping_rounds=5)

@@ -51,7 +51,8 @@ def add_start(model: xgboost.Booster, start: Array) -> None:
             weight = booster["weight_drop"][first] if "weight_drop" in booster else 1
             leaves = [node for node, child in enumerate(tree["left_children"]) if child == -1]
             _shift(tree["split_conditions"], constant / weight, leaves)
-    model.load_model(bytearray(json.dumps(saved), "ascii"))
+    # XGBoost would read an escaped letter as the escape itself.
+    model.load_model(bytearray(json.dumps(saved, ensure_ascii=False), "utf-8"))
     model.load_config(settings)
 
 

@@ -1,7 +1,7 @@
 """`xgboost.train`, with the start, the link and the validation scores seen to."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,7 @@ _LEAST_GAIN = 0.1
 
 def train(
     loss: Loss,
-    params: dict[str, Any],
+    params: Mapping[str, Any] | Sequence[tuple[str, Any]],
     dtrain: xgboost.DMatrix,
     num_boost_round: int = 10,
     *,
@@ -42,7 +42,7 @@ def train(
     A `base_margin` is an offset. Each of `evals` is scored by the loss, and then by any
     `eval_metric` and `custom_metric`. The last of these decides when to stop early.
     """
-    traits, params, evals = trainable(loss), dict(params), list(evals or ())
+    traits, params, evals = trainable(loss), _as_dict(params), list(evals or ())
     refuse_objective(params.get("objective") or options.get("obj"))
     if num_boost_round < 1:
         raise ValueError(f"the number of rounds must be at least 1, not {num_boost_round}")
@@ -82,6 +82,14 @@ def train(
         )
     finally:
         training.restore_offsets()
+
+
+def _as_dict(params: Mapping[str, Any] | Sequence[tuple[str, Any]]) -> dict[str, Any]:
+    """Pairs may name several metrics."""
+    if isinstance(params, Mapping):
+        return dict(params)
+    metrics = [value for name, value in params if name == "eval_metric"]
+    return dict(params) | ({"eval_metric": metrics} if len(metrics) > 1 else {})
 
 
 def _set_direction(callback: TrainingCallback, metric: Any) -> None:
