@@ -31,9 +31,13 @@ include_directories(csrc)
 # whichever derivatives come with it.
 add_compile_options(-Wall -Wextra $<$<BOOL:${FUSEDLOSS_WERROR}>:-Werror>
                     -Wno-psabi -ffp-contract=off -fno-math-errno)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  # GCC would clear a Block with `rep stos`, whose start-up is a fifth of a small call.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-mstringop-strategy=libcall>)
+endif()
 
 # NO_EXTRAS: link-time optimisation could move wide instructions into code that every processor runs.
-file(GLOB baseline_sources CONFIGURE_DEPENDS csrc/bindings/*.cpp csrc/losses/*.cpp csrc/runtime/*.cpp)
+file(GLOB baseline_sources CONFIGURE_DEPENDS csrc/bindings/*.cpp csrc/platform/*.cpp csrc/runtime/*.cpp)
 pybind11_add_module(_core NO_EXTRAS ${baseline_sources})
 target_include_directories(_core SYSTEM PRIVATE ${numpy_include})
 if(OpenMP_CXX_FOUND)
@@ -63,7 +67,7 @@ function(add_kernels isa)
   endforeach()
 endfunction()
 
-# csrc/runtime/dispatch.cpp checks the processor for every extension that these flags allow.
+# csrc/platform/processor.cpp checks the processor for every extension that these flags allow.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_kernels(sse2)
   add_kernels(avx2 -mavx2 -mfma -mf16c)

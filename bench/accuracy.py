@@ -14,7 +14,7 @@ from sklearn import metrics
 from sklearn._loss import loss as sklearn_losses
 
 import fusedloss as fl
-from fusedloss.reference import plain
+from fusedloss._cli import _numpy_formulas as numpy_formulas
 from timing import Table
 
 jax.config.update("jax_enable_x64", True)
@@ -103,8 +103,8 @@ LIBRARIES: dict[str, tuple[Callable[..., Pair | None], Callable[..., Any]]] = {
         lambda name, *arrays: LOSSES[name](*arrays),
     ),
     "NumPy": (
-        lambda name, *arrays: plain.elementwise(LOSSES[name], *arrays),
-        lambda name, *arrays: plain.elementwise(LOSSES[name], *arrays)[0].mean(),
+        lambda name, *arrays: numpy_formulas.elementwise(LOSSES[name], *arrays),
+        lambda name, *arrays: numpy_formulas.elementwise(LOSSES[name], *arrays)[0].mean(),
     ),
     "PyTorch": (
         torch_elementwise,
@@ -144,7 +144,9 @@ def exact(name: str, *arrays: Any) -> tuple[Pair, Pair]:
     elif name == "logcosh":
         terms = [np.log1p(2 * np.sinh(r / 2) ** 2)], [np.tanh(r)]
     else:
-        values, grad = plain.elementwise(LOSSES[name], *((y, p) if name == "mape" else (0 * r, r)))
+        values, grad = numpy_formulas.elementwise(
+            LOSSES[name], *((y, p) if name == "mape" else (0 * r, r))
+        )
         terms = [values], [grad]
     value, grad = ((sum(parts), np.abs([*parts, sum(parts)]).max(axis=0)) for parts in terms)
     return value, grad

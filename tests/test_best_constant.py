@@ -5,7 +5,7 @@ import pytest
 from scipy import optimize, stats
 
 import fusedloss as fl
-from fusedloss._constants import _closed_forms
+from fusedloss._losses.best_constant import _best
 
 NAN, INF = np.nan, np.inf
 SCORES = [fl.R2(), fl.ExplainedVariance(), fl.MaxError(), fl.Bias()]
@@ -34,7 +34,7 @@ def flat(constant):
 
 
 def value_at(loss, y, constant, weights=None):
-    if getattr(loss, "_third", None):
+    if len(loss._description.predicted) > 1:
         return loss(y, np.full(y.shape, constant[0]), constant[1], sample_weight=weights)
     shape = y.shape + np.shape(getattr(loss, "tau", 0))
     return loss(y, np.broadcast_to(constant, shape), sample_weight=weights)
@@ -278,7 +278,7 @@ def test_a_loss_without_a_formula_gets_the_same_from_the_solver(loss, monkeypatc
         loss = fl.Pinball([0.15, 0.65])  # The solver takes plain sums of terms.
     y = np.random.default_rng(6).gamma(2, 2, 101)
     expected = value_at(loss, y, flat(loss.best_constant(y)))
-    monkeypatch.setattr(_closed_forms, "_FORMULAS", {})
+    monkeypatch.setattr(_best, "closed_form", lambda *_: None)
     assert value_at(loss, y, flat(loss.best_constant(y))) == pytest.approx(expected, rel=1e-13)
 
 

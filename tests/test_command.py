@@ -11,9 +11,9 @@ import pytest
 
 import fusedloss as fl
 from core.checks import assert_close, each, each_dtype
-from fusedloss import _system
 from fusedloss._cli import _losses, _output, main
-from fusedloss.reference import plain
+from fusedloss._cli import _numpy_formulas as numpy_formulas
+from fusedloss._engine import _system
 from table import CASES, flatten
 
 
@@ -148,9 +148,9 @@ def test_a_loss_can_be_given_as_it_is_printed(loss):
 
 
 @each_dtype
-@each([case for case in CASES if plain.mean_and_grad(case.loss)])
+@each([case for case in CASES if numpy_formulas.mean_and_grad(case.loss)])
 def test_numpy_is_timed_on_the_same_job_in_the_same_dtype(case, dtype):
     arrays = case.sample(200, dtype)
-    got = flatten(plain.mean_and_grad(case.loss)(*arrays))
+    got = flatten(numpy_formulas.mean_and_grad(case.loss)(*arrays))
     assert {result.dtype.type for result in got} == {dtype}
     assert_close(got, case.results(*arrays)[: len(got)], dtype)

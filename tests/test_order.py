@@ -6,7 +6,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from fusedloss._order import median, quantile_bounds, quantiles
+from fusedloss._numerics._order import median, quantile_bounds, quantiles
 
 LEVELS = [0.5, 0.1, 0.75, 0.9, 0.001, 0.0, 1.0]
 

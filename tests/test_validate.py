@@ -153,12 +153,7 @@ def test_the_gradient_of_a_mean_may_add_the_error_of_its_divisor(dtype, allowed,
     assert report.ok == (share < 1), report
 
 
-UNBOUNDED = pytest.mark.xfail(strict=True, reason="an infinite reference allows any finite error")
-
-
-@pytest.mark.parametrize(
-    ("value", "ok"), [(2e280, True), pytest.param(0.5e280, False, marks=UNBOUNDED)]
-)
+@pytest.mark.parametrize(("value", "ok"), [(2e280, True), (0.5e280, False)])
 def test_only_a_huge_value_may_stand_for_an_overflow_of_the_reference(value, ok, damaged):
     assert damaged("__call__", lambda _: value, fl.MSE(), [0], [1e200]).ok == ok
 

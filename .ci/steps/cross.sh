@@ -47,7 +47,7 @@ export PYTHONPATH=$SCRATCH/cross/site
 # qemu has no AVX-512.
 check_each_isa "$([[ $other_cpu == aarch64 ]] && echo neon || echo avx2 sse2)" "$python"
 # Emulation is slow, so these are the tests of what differs by instruction set.
-"$python" -m pytest -q tests/core -k "hard_cases or properties or scores or every_length \
+"$python" -m pytest -q tests/core -k "hard_cases or properties or scores or primitives or every_length \
   or against_the_reference or hides_a_nan or gives_the_limit or same_bits_at_every_address \
   or (elementwise_results and not reference)"
 bash .ci/check-objects.sh "$other_cpu" "$SCRATCH/cross"

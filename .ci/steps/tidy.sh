@@ -8,7 +8,7 @@ import json, pathlib, re, sys
 source, target = (pathlib.Path(folder, "compile_commands.json") for folder in sys.argv[1:])
 first = {entry["file"]: entry for entry in reversed(json.loads(source.read_text()))}
 for entry in first.values():
-    entry["command"] = re.sub(r" -f(no-)?(tree|sched)\S+", "", entry["command"])  # GCC's own.
+    entry["command"] = re.sub(r" -(f(no-)?(tree|sched)|mstringop)\S+", "", entry["command"])  # GCC's own.
 target.write_text(json.dumps(list(first.values())))
 PYTHON
 

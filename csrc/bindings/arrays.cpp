@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "runtime/buffers.hpp"
+#include "platform/buffers.hpp"
 
 namespace fusedloss {
 namespace {
@@ -134,12 +134,6 @@ ReleaseGilFor::~ReleaseGilFor() {
     // process. Later versions park the thread, as this does.
     for (;;) pause();
   }
-}
-
-const Statistic& as_statistic(py::handle capsule) {
-  const void* statistic = PyCapsule_GetPointer(capsule.ptr(), statistic_capsule);
-  if (statistic == nullptr) throw py::error_already_set();
-  return *static_cast<const Statistic*>(statistic);
 }
 
 }  // namespace fusedloss

@@ -11,7 +11,7 @@
 #endif
 #include <numpy/arrayobject.h>
 
-#include "runtime/float_mode.hpp"
+#include "platform/float_mode.hpp"
 #include "runtime/job.hpp"
 
 namespace fusedloss {
@@ -39,9 +39,6 @@ void bind(Operand& operand, const Layout& layout, py::handle array);
 py::object new_array(std::span<const ptrdiff_t> shape, const ptrdiff_t* strides, int type);
 
 void define_buffers(py::module_& module);
-
-constexpr const char* statistic_capsule = "fusedloss.Statistic";
-const Statistic& as_statistic(py::handle capsule);
 
 // Releasing the GIL costs as much as a small call, and can cost a whole switch interval to regain.
 class ReleaseGilFor {

@@ -3,23 +3,19 @@
 #include <vector>
 
 #include "runtime/reduction.hpp"
-#include "runtime/wide_cells.hpp"
 
 namespace fusedloss {
 namespace {
 
-using Statistics = std::vector<const Statistic*>;
-
-Statistics as_statistics(const py::sequence& capsules) {
-  Statistics statistics;
-  for (const py::handle capsule : capsules) statistics.push_back(&as_statistic(capsule));
-  return statistics;
-}
-
+// From the target, the predicted arguments and the weights.
 Arrays as_arrays(const py::tuple& given) {
+  if (given.size() < 3 || given.size() > given_input_count) {
+    throw py::value_error("there must be a target, one to three predicted arguments, and weights");
+  }
   Arrays arrays;
-  for (size_t i = 0; i < arrays.size(); ++i) {
-    if (!given[i].is_none()) arrays[i] = given[i];
+  for (size_t i = 0; i < given.size(); ++i) {
+    PyObject* const each = PyTuple_GET_ITEM(given.ptr(), i);
+    if (each != Py_None) arrays[i + 1 == given.size() ? size_t{weight} : i] = each;
   }
   return arrays;
 }
@@ -57,12 +53,12 @@ struct Bound {
     bool neighbours = false;
     for (const Statistic* each : statistics) {
       const auto heads = static_cast<ptrdiff_t>(each->levels.size());
-      if ((each->reads == Reads::scale && !arrays[third]) ||
-          (each->reads >= Reads::levels &&
-           (heads == 0 || shape.empty() || shape.back() != heads))) {
+      const auto predicted = std::span(arrays).subspan(prediction, each->predicted);
+      if (!std::ranges::all_of(predicted, [](py::handle array) { return array.ptr(); }) ||
+          (heads != 0 && (shape.empty() || shape.back() != heads))) {
         throw py::value_error("the arrays do not suit the kernel");
       }
-      neighbours = neighbours || each->reads == Reads::levels_and_neighbours;
+      neighbours = neighbours || each->heads == Heads::levels_and_neighbours;
     }
     return {shape, PyArray_STRIDES(predictions), reduced_axes, neighbours};
   }
@@ -95,7 +91,7 @@ struct Bound {
   Data data;
 };
 
-void bind_output(const Bound& bound, Outputs& outputs, Result which, py::object& array) {
+void bind_output(const Bound& bound, Outputs& outputs, size_t which, py::object& array) {
   if (!array) {
     const bool single = holds_single(bound.data.inputs[prediction]);
     ptrdiff_t strides[most_axes];
@@ -113,68 +109,78 @@ void bind_output(const Bound& bound, Outputs& outputs, Result which, py::object&
   outputs.fits_float = outputs.fits_float && type == NPY_FLOAT;
 }
 
-py::object compute_from_python(py::handle statistic, const py::tuple& arrays, int order,
-                               int reduction, uint64_t reduced_axes, int nan_policy,
-                               const py::tuple& outs, bool overwrite_inputs) {
+py::object compute_from_python(py::handle capsule, const py::tuple& arrays, int order,
+                               std::string_view reduction, uint64_t reduced_axes,
+                               std::string_view nan_policy, unsigned scalars, const py::tuple& outs,
+                               bool overwrite_inputs, py::handle whole) {
+  const Plan& plan = as_plan(capsule);
+  if (!plan.is_one_loss) throw py::value_error("the plan is not that of one loss");
+  Options options{.order = std::clamp(order, 0, 2),
+                  .reduction = named(reductions, reduction),
+                  .reduced_axes = reduced_axes,
+                  .nan_policy = named(nan_policies, nan_policy),
+                  .overwrite_inputs = overwrite_inputs,
+                  .scalars = scalars};
+  const size_t predicted = plan.statistics[0]->predicted;
   Results results;
-  for (size_t i = 0; i < std::min(outs.size(), results.size()); ++i) {
-    if (!outs[i].is_none()) results[i] = outs[i];
+  for (size_t i = 0; i < std::min(outs.size(), 1 + 2 * predicted); ++i) {
+    if (!outs[i].is_none()) results[i > predicted ? hess + i - 1 - predicted : i] = outs[i];
   }
-  const Options options{std::clamp(order, 0, 2), static_cast<Reduction>(reduction), reduced_axes,
-                        static_cast<NanPolicy>(nan_policy), overwrite_inputs};
-  compute(as_statistic(statistic), as_arrays(arrays), options, results);
-  return nest(results, options.order);
-}
-
-py::object summarise(const py::sequence& capsules, const py::tuple& arrays, uint64_t reduced_axes,
-                     int nan_policy, bool finished) {
-  const Statistics statistics = as_statistics(capsules);
-  const Bound bound(statistics, as_arrays(arrays), reduced_axes,
-                    static_cast<NanPolicy>(nan_policy));
-  const Job job{bound.data, statistics};
-  py::object cells = bound.new_cells(finished ? statistics.size() : job.fields());
-  const Sink sink{data_of<double>(cells), finished ? std::optional(Finish::mean) : std::nullopt};
-  {
-    const ReleaseGilFor release(bound.layout.size());
-    const Escapes escapes = sweep(job, sink).escapes;
-    if (finished && escapes && in_doubt(job, escapes)) throw OutOfRange();
-    const size_t count = bound.layout.cells();
-    if (!finished)
-      secure(statistics, {sink.data, count}, count, escapes, [&] { return WideCells(job); });
-  }
-  return cells;
-}
-
-py::tuple summarise_widely(const py::sequence& capsules, const py::tuple& arrays,
-                           uint64_t reduced_axes, int nan_policy) {
-  const Statistics statistics = as_statistics(capsules);
-  const Bound bound(statistics, as_arrays(arrays), reduced_axes,
-                    static_cast<NanPolicy>(nan_policy));
-  const py::object mantissas = bound.new_cells(statistics.size());
-  const py::object exponents = bound.new_cells(statistics.size());
-  double* const to[] = {data_of<double>(mantissas), data_of<double>(exponents)};
-  {
-    const ReleaseGilFor release(bound.layout.size());
-    const Job job{bound.data, statistics};
-    sweep(job, {});  // For its Faults.
-    const WideCells wide(job);
-    wide.require_limits(bound.data.nan_policy);
-    const size_t count = bound.layout.cells();
-    for (size_t i = 0; i < statistics.size() * count; ++i) {
-      const Wide result = wide.result(i / count, i % count, Finish::mean);
-      int exponent = 0;
-      to[0][i] = to_double(std::frexp(result.number, &exponent));
-      to[1][i] = std::isfinite(to[0][i]) ? exponent : 0;
+  Whole known{};
+  if (!whole.is_none()) {
+    const auto pair = whole.cast<py::tuple>();
+    known = {as_states(plan, pair[0]), pair[1].cast<double>()};
+    if (known.states.stride != 1 || reduced_axes != ~uint64_t{0} || options.order == 0) {
+      throw py::value_error("the whole is one cell, and serves derivatives");
     }
+    options.whole = &known;
   }
-  return py::make_tuple(mantissas, exponents);
+  compute(plan, as_arrays(arrays), options, results);
+  return nest(results, options.order, predicted);
 }
 
-py::tuple summarise_groups(const py::sequence& capsules, const py::tuple& arrays, int nan_policy,
-                           py::handle codes, double first, size_t count, py::handle columns) {
-  const Statistics statistics = as_statistics(capsules);
-  const Bound bound(statistics, as_arrays(arrays), ~uint64_t{0},
-                    static_cast<NanPolicy>(nan_policy));
+py::tuple values(py::handle capsule, const py::tuple& arrays, uint64_t reduced_axes,
+                 std::string_view nan_policy, bool scaled) {
+  const Plan& plan = as_plan(capsule);
+  const Bound bound(plan.statistics, as_arrays(arrays), reduced_axes,
+                    named(nan_policies, nan_policy));
+  const py::object numbers = bound.new_cells(plan.poolings.size());
+  double* const to = data_of<double>(numbers);
+  const auto wide = [&] {
+    const ReleaseGilFor release(bound.layout.size());
+    return reduce_values(bound.data, plan, to);
+  }();
+  if (!scaled || !wide) return py::make_tuple(numbers, py::none());
+  const py::object exponents = bound.new_cells(plan.poolings.size());
+  const size_t count = bound.layout.cells();
+  for (size_t i = 0; i < plan.poolings.size() * count; ++i) {
+    const Wide number = wide->value(plan.poolings[i / count], i % count, Finish::mean);
+    int exponent = 0;
+    to[i] = to_double(std::frexp(number.number, &exponent));
+    data_of<double>(exponents)[i] = std::isfinite(to[i]) ? exponent : 0;
+  }
+  return py::make_tuple(numbers, exponents);
+}
+
+py::object states_by_cell(py::handle capsule, const py::tuple& arrays, uint64_t reduced_axes,
+                          std::string_view nan_policy) {
+  const auto& statistics = as_plan(capsule).statistics;
+  const Bound bound(statistics, as_arrays(arrays), reduced_axes, named(nan_policies, nan_policy));
+  const Job job{bound.data, statistics};
+  py::object array = bound.new_cells(job.fields());
+  const States cells{data_of<double>(array), bound.layout.cells()};
+  {
+    const ReleaseGilFor release(bound.layout.size());
+    const Escapes escapes = sweep(job, {cells.data}).escapes;
+    secure(statistics, cells, cells.stride, escapes, [&] { return WideCells(job); });
+  }
+  return array;
+}
+
+py::tuple states_by_group(py::handle capsule, const py::tuple& arrays, std::string_view nan_policy,
+                          py::handle codes, double first, size_t count, py::handle columns) {
+  const auto& statistics = as_plan(capsule).statistics;
+  const Bound bound(statistics, as_arrays(arrays), ~uint64_t{0}, named(nan_policies, nan_policy));
   const Job job{bound.data, statistics};
   Groups groups;
   groups.first = first;
@@ -197,96 +203,48 @@ py::tuple summarise_groups(const py::sequence& capsules, const py::tuple& arrays
   return py::make_tuple(states, seen);
 }
 
-States as_states(const Statistics& statistics, py::handle object) {
-  PyArrayObject* array = as_array(object);
-  if (PyArray_TYPE(array) != NPY_DOUBLE || !PyArray_ISCARRAY_RO(array) ||
-      PyArray_NDIM(array) == 0 ||
-      static_cast<size_t>(PyArray_DIM(array, 0)) != count_fields(statistics)) {
-    throw py::value_error("states are a C-contiguous float64 array with a row for each field");
-  }
-  return {data_of<double>(object),
-          static_cast<size_t>(PyArray_SIZE(array) / PyArray_DIM(array, 0))};
-}
-
-py::object fold(const py::sequence& capsules, py::handle array) {
-  const Statistics statistics = as_statistics(capsules);
-  const States given = as_states(statistics, array);
-  const auto shape = shape_of(as_array(array));
-  if (shape.size() < 2 || shape[1] == 0) throw py::value_error("there are no states to fold");
-  const auto copies = static_cast<size_t>(shape[1]);
-  const size_t cells = given.stride / copies;
-  std::vector<double> work(given.data, given.data + given.stride * count_fields(statistics));
-  const States merged{work.data(), given.stride};
-  const EscapeWatch watch;
-  fold_states(active_isa(), statistics, merged, copies, cells);
-  secure(statistics, merged, cells, watch.seen(),
-         [&] { return WideCells(statistics, given, copies, cells); });
-  std::vector<ptrdiff_t> folded(shape.begin(), shape.end());
-  folded.erase(folded.begin() + 1);
-  py::object result = new_array(folded, nullptr, NPY_DOUBLE);
-  for (size_t field = 0; field < count_fields(statistics); ++field) {
-    std::copy_n(work.data() + field * given.stride, cells, data_of<double>(result) + field * cells);
-  }
-  return result;
-}
-
-template <bool Strictly>
-py::object finish(const py::sequence& capsules, py::handle array) {
-  const Statistics statistics = as_statistics(capsules);
-  const States states = as_states(statistics, array);
-  const auto given = shape_of(as_array(array));
-  std::vector<ptrdiff_t> shape(given.begin(), given.end());
-  shape[0] = static_cast<ptrdiff_t>(statistics.size());
-  py::object result = new_array(shape, nullptr, NPY_DOUBLE);
-  const EitherEndWatch watch;
-  finish_states(active_isa(), statistics, states, {}, Finish::mean,
-                {data_of<double>(result), states.stride}, states.stride);
-  if (Strictly && (watch.left_range() || has_unsound_sum(statistics, states, states.stride))) {
-    throw OutOfRange();
-  }
-  return result;
-}
-
 }  // namespace
 
-void compute(const Statistic& statistic, const Arrays& arrays, const Options& options,
-             Results& results) {
-  if (options.order > 0 && !statistic.differentiable) throw py::type_error("there is no gradient");
+void compute(const Plan& plan, const Arrays& arrays, const Options& options, Results& results) {
+  const bool mean = options.reduction == Reduction::mean;
+  if (options.order > 0 && !plan.differentiable) throw py::type_error("there is no gradient");
+  if (!mean && (!plan.poolings[0].is_direct() || plan.statistics[0]->reducer != Reducer::total)) {
+    throw py::value_error("a pooled value is a mean");
+  }
   const bool elementwise = options.reduction == Reduction::none;
-  const Statistic* const list[] = {&statistic};
-  const Bound bound(list, arrays, elementwise ? ~uint64_t{0} : options.reduced_axes,
+  const Bound bound(plan.statistics, arrays, elementwise ? ~uint64_t{0} : options.reduced_axes,
                     options.nan_policy);
+  const Statistic& statistic = *plan.statistics[0];
   Outputs outputs;
   outputs.order = options.order;
   outputs.overwrite_inputs = options.overwrite_inputs;
-  const bool has_third = statistic.reads == Reads::scale;
-  const bool scalar_third = has_third && PyArray_NDIM(as_array(values_of(arrays[third]))) == 0;
+  outputs.doubtful = options.doubtful;
   if (elementwise) bind_output(bound, outputs, value, results[value]);
-  for (const auto& [order, by_prediction, by_third] :
-       {std::tuple{1, grad, grad_third}, {2, hess, hess_third}}) {
-    if (options.order < order) continue;
-    bind_output(bound, outputs, by_prediction, results[by_prediction]);
-    if (has_third && !scalar_third) bind_output(bound, outputs, by_third, results[by_third]);
+  for (size_t result = grad; result < result_count; ++result) {
+    const bool scalar = ((options.scalars >> ((result - grad) % most_predicted)) & 1U) != 0;
+    if (outputs.wants(statistic, result) && !scalar) {
+      bind_output(bound, outputs, result, results[result]);
+    }
   }
 
   double number = 0;
-  double* cells = elementwise ? nullptr : &number;
+  double* cells = elementwise || options.whole != nullptr ? nullptr : &number;
   if (bound.keeps_an_axis()) {
     results[value] = bound.new_cells({});
     cells = data_of<double>(results[value]);
   }
-  ScalarDerivatives by_scalar;
-  {
+  const ByResult by_scalar = [&] {
     const ReleaseGilFor release(bound.layout.size());
-    by_scalar =
-        reduce_loss(bound.data, statistic, options.reduction == Reduction::mean, outputs, cells);
-  }
+    return reduce_loss(bound.data, plan, mean, outputs, cells, options.whole);
+  }();
   if (cells == &number) results[value] = py::float_(number);
-  if (scalar_third && options.order > 0) results[grad_third] = py::float_(by_scalar.grad);
-  if (scalar_third && options.order > 1) results[hess_third] = py::float_(by_scalar.hess);
+  if (options.whole != nullptr) results[value] = py::none();
+  for (size_t result = grad; options.scalars != 0 && result < result_count; ++result) {
+    if (outputs.sums(statistic, result)) results[result] = py::float_(by_scalar[result]);
+  }
 }
 
-py::object nest(Results& results, int order) {
+py::object nest(Results& results, int order, size_t predicted) {
   if (order == 0) return std::move(results[value]);
   const auto pack = [](std::span<py::object> items) {
     py::tuple tuple(items.size());
@@ -296,7 +254,7 @@ py::object nest(Results& results, int order) {
     return tuple;
   };
   const auto derivative = [&](Result first) -> py::object {
-    if (results[first + 1]) return pack({&results[first], 2});
+    if (results[first] && predicted > 1) return pack({&results[first], predicted});
     return std::move(results[first]);
   };
   py::object items[] = {std::move(results[value]), derivative(grad), derivative(hess)};
@@ -304,17 +262,11 @@ py::object nest(Results& results, int order) {
 }
 
 void define_calls(py::module_& module) {
-  py::register_local_exception<OutOfRange>(module, "OutOfRange", PyExc_ValueError);
   const py::call_guard<DefaultFloatMode> in_default_mode;
   module.def("compute", compute_from_python, in_default_mode);
-  module.def("summarise", summarise, in_default_mode);
-  module.def("summarise_widely", summarise_widely, in_default_mode);
-  module.def("summarise_groups", summarise_groups, in_default_mode);
-  module.def("fold", fold, in_default_mode);
-  module.def("finish", finish<false>, in_default_mode);
-  module.def("finish_strictly", finish<true>, in_default_mode);
-  module.def("count_fields",
-             [](const py::sequence& capsules) { return count_fields(as_statistics(capsules)); });
+  module.def("values", values, in_default_mode);
+  module.def("states", states_by_cell, in_default_mode);
+  module.def("states_by_group", states_by_group, in_default_mode);
 }
 
 }  // namespace fusedloss

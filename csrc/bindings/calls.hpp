@@ -4,15 +4,15 @@
 #include <array>
 
 #include "bindings/arrays.hpp"
+#include "bindings/names.hpp"
+#include "runtime/slopes.hpp"
 
 namespace fusedloss {
 
 // By Input. Each is an array, a (values, mask) tuple, or null.
-using Arrays = std::array<py::handle, weight + 1>;
+using Arrays = std::array<py::handle, given_input_count>;
 // By Result.
 using Results = std::array<py::object, result_count>;
-
-enum class Reduction : unsigned char { mean, sum, none };
 
 struct Options {
   int order = 0;
@@ -20,16 +20,24 @@ struct Options {
   uint64_t reduced_axes = ~uint64_t{0};
   NanPolicy nan_policy = NanPolicy::raise;
   bool overwrite_inputs = false;
+  bool doubtful = false;  // As in Outputs.
+  unsigned scalars = 0;   // A bit for each predicted argument that is one number for all elements.
+  const Whole* whole = nullptr;
 };
 
+const Plan& as_plan(py::handle capsule);
+// Checks that an array holds the states of a plan.
+States as_states(const Plan& plan, py::handle object);
+
 // Fills the arrays that `results` holds, and makes those that it lacks. Throws a Fault.
-void compute(const Statistic& statistic, const Arrays& arrays, const Options& options,
-             Results& results);
+void compute(const Plan& plan, const Arrays& arrays, const Options& options, Results& results);
 
 // Nests the results as the public calls return them.
-py::object nest(Results& results, int order);
+py::object nest(Results& results, int order, size_t predicted);
 
+void define_plans(py::module_& module);
 void define_calls(py::module_& module);
+void define_states(py::module_& module);
 void define_labels(py::module_& module);
 void define_shortcut(py::module_& module);
 

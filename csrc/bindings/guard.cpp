@@ -1,6 +1,6 @@
 #include "bindings/guard.hpp"
 
-#include "runtime/buffers.hpp"
+#include "platform/buffers.hpp"
 
 namespace fusedloss {
 namespace {

@@ -3,7 +3,7 @@
 // method, as it does any call that turns out to need an error message.
 #include "bindings/calls.hpp"
 #include "bindings/guard.hpp"
-#include "runtime/plain.hpp"
+#include "runtime/contiguous.hpp"
 #include "structmember.h"
 
 namespace fusedloss {
@@ -19,8 +19,9 @@ struct Shortcut {
 
 // Keyword names and literal strings are interned, so their identity tells them apart.
 struct Names {
-  PyObject *kernel, *sample_weight, *reduction, *nan_policy, *axis, *out;
-  std::array<PyObject*, 3> reductions, nan_policies;
+  PyObject *plan, *predicted, *sample_weight, *reduction, *nan_policy, *axis, *out;
+  std::array<PyObject*, fusedloss::reductions.size()> reductions;
+  std::array<PyObject*, fusedloss::nan_policies.size()> nan_policies;
 } names;
 
 bool is_plain(PyObject* object, PyArrayObject* like) {
@@ -30,11 +31,32 @@ bool is_plain(PyObject* object, PyArrayObject* like) {
          std::ranges::equal(shape_of(array), shape_of(like));
 }
 
-template <class Choice>
-bool read_choice(PyObject* given, const std::array<PyObject*, 3>& known, Choice& choice) {
+template <class Choice, size_t N>
+std::array<PyObject*, N> interned(const std::array<Named<Choice>, N>& known) {
+  std::array<PyObject*, N> strings{};
+  for (const auto& [name, choice] : known) {
+    strings[static_cast<size_t>(choice)] = PyUnicode_InternFromString(std::string(name).c_str());
+  }
+  return strings;
+}
+
+template <class Choice, size_t N>
+bool read_choice(PyObject* given, const std::array<PyObject*, N>& known, Choice& choice) {
   const auto* const found = std::ranges::find(known, given);
   choice = static_cast<Choice>(found - known.begin());
   return found != known.end();
+}
+
+// Puts a predicted argument that came by name in its place.
+bool read_named(PyObject* loss, const PyObject* name, PyObject* given, Arrays& arrays) {
+  const auto known = py::reinterpret_steal<py::tuple>(PyObject_GetAttr(loss, names.predicted));
+  if (!known) throw py::error_already_set();
+  for (size_t k = 1; k < std::min(known.size(), most_predicted); ++k) {
+    if (PyTuple_GET_ITEM(known.ptr(), k) != name || arrays[prediction + k]) continue;
+    arrays[prediction + k] = given;
+    return true;
+  }
+  return false;
 }
 
 // Whether `out` is a dense array that plainly shares no memory with the inputs.
@@ -54,7 +76,7 @@ bool is_separate_output(PyObject* out, const Arrays& arrays) {
   });
 }
 
-bool read_keywords(PyObject* keywords, PyObject* const* given, const Statistic& statistic,
+bool read_keywords(PyObject* loss, PyObject* keywords, PyObject* const* given, const Plan& plan,
                    Arrays& arrays, Options& options, Results& results) {
   PyObject* out = Py_None;
   for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(keywords); ++i) {
@@ -65,24 +87,24 @@ bool read_keywords(PyObject* keywords, PyObject* const* given, const Statistic& 
       understood = true;
     } else if (name == names.reduction) {
       understood = read_choice(given[i], names.reductions, options.reduction) &&
-                   (statistic.is_separable() || options.reduction == Reduction::mean);
+                   (plan.is_separable || options.reduction == Reduction::mean);
     } else if (name == names.nan_policy) {
       understood = read_choice(given[i], names.nan_policies, options.nan_policy);
-    } else if (name == names.sample_weight && is_plain(given[i], as_array(arrays[prediction]))) {
-      arrays[weight] = given[i];
-      understood = true;
+    } else if (is_plain(given[i], as_array(arrays[prediction]))) {
+      if (name == names.sample_weight) arrays[weight] = given[i];
+      understood = name == names.sample_weight || read_named(loss, name, given[i], arrays);
     }
     if (!understood) return false;
   }
   if (out == Py_None) return true;
   results[grad] = py::reinterpret_borrow<py::object>(out);
-  return options.order == 1 && !arrays[third] && is_separate_output(out, arrays);
+  return options.order == 1 && !arrays[prediction + 1] && is_separate_output(out, arrays);
 }
 
 // Contiguous arrays of T need no walk. False if `compute` must take the call.
 template <class T>
-bool compute_plainly(const Statistic& statistic, const Arrays& arrays, const Options& options,
-                     Results& results) {
+bool compute_contiguous(const Statistic& statistic, const Arrays& arrays, Options& options,
+                        Results& results) {
   constexpr int type = std::is_same_v<T, float> ? NPY_FLOAT : NPY_DOUBLE;
   auto* const like = reinterpret_cast<PyArrayObject*>(arrays[prediction].ptr());
   Block<T> block{.size = 1};
@@ -92,25 +114,28 @@ bool compute_plainly(const Statistic& statistic, const Arrays& arrays, const Opt
     auto* array = reinterpret_cast<PyArrayObject*>(object.ptr());
     return PyArray_TYPE(array) == type && PyArray_ISCARRAY_RO(array);
   };
-  for (const Input input : {target, prediction, third}) {
-    if (!arrays[input]) continue;
+  const size_t each = statistic.predicted;
+  for (size_t input = target; input <= each; ++input) {
     if (!usable(arrays[input])) return false;
     block.inputs[input] = data_of<T>(arrays[input]);
   }
   if (results[grad] && !usable(results[grad])) return false;
-  const size_t each = arrays[third] ? 2 : 1;
   const size_t touched = 1 + each + each * static_cast<size_t>(options.order);
   const bool stream = outgrows_cache(touched * block.size * sizeof(T));
-  for (size_t result = grad; result <= 2 * static_cast<size_t>(options.order); result += 3 - each) {
-    if (!results[result]) results[result] = new_array(shape_of(like), nullptr, type);
-    aim(block, static_cast<Result>(result), data_of<T>(results[result]), stream);
+  for (size_t order = 0; order < static_cast<size_t>(options.order); ++order) {
+    for (size_t k = 0; k < each; ++k) {
+      const size_t result = grad + order * most_predicted + k;
+      if (!results[result]) results[result] = new_array(shape_of(like), nullptr, type);
+      aim(block, result, data_of<T>(results[result]), stream);
+    }
   }
   const double divisor = options.reduction == Reduction::mean ? static_cast<double>(block.size) : 1;
   block.scale = static_cast<T>(1 / divisor);
   const auto totals = [&] {
     const ReleaseGilFor release(block.size);
-    return sum_plainly(active_isa(), statistic, options.order, block);
+    return sum_contiguous(active_isa(), statistic, options.order, block);
   }();
+  options.doubtful = !totals;
   if (!totals) return false;
   results[value] = py::float_(totals->value.sum().number / divisor);
   return true;
@@ -119,12 +144,12 @@ bool compute_plainly(const Statistic& statistic, const Arrays& arrays, const Opt
 // Null if the method must take the call.
 py::object serve(const Shortcut& self, PyObject* const* args, size_t count, PyObject* keywords) {
   if (count < 3 || !PyArray_CheckExact(args[2])) return {};
-  const auto kernel = py::reinterpret_steal<py::object>(PyObject_GetAttr(args[0], names.kernel));
-  if (!kernel) throw py::error_already_set();
-  if (kernel.is_none()) return {};
-  const Statistic& statistic = as_statistic(kernel);
-  if (self.order > 0 ? !statistic.differentiable : statistic.divisor != nullptr) return {};
-  if (count != (statistic.reads == Reads::scale ? 4 : 3)) return {};
+  const auto capsule = py::reinterpret_steal<py::object>(PyObject_GetAttr(args[0], names.plan));
+  if (!capsule) throw py::error_already_set();
+  if (capsule.is_none()) return {};
+  const Plan& plan = as_plan(capsule);
+  const Statistic& statistic = *plan.statistics[0];
+  if ((self.order > 0 && !plan.differentiable) || count > 2 + statistic.predicted) return {};
 
   Arrays arrays;
   for (size_t i = 1; i < count; ++i) {
@@ -134,24 +159,27 @@ py::object serve(const Shortcut& self, PyObject* const* args, size_t count, PyOb
   Options options{.order = self.order};
   Results results;
   if (keywords != nullptr &&
-      !read_keywords(keywords, args + count, statistic, arrays, options, results)) {
+      !read_keywords(args[0], keywords, args + count, plan, arrays, options, results)) {
     return {};
   }
-  const bool simple = !arrays[weight] && statistic.is_separable() &&
+  for (size_t k = 1; k < statistic.predicted; ++k) {
+    if (!arrays[prediction + k]) return {};
+  }
+  const bool simple = !arrays[weight] && plan.is_separable &&
                       options.nan_policy != NanPolicy::omit && options.reduction != Reduction::none;
   const bool single = PyArray_TYPE(reinterpret_cast<PyArrayObject*>(args[2])) == NPY_FLOAT;
-  if (simple &&
-      (single ? statistic.fits_float && compute_plainly<float>(statistic, arrays, options, results)
-              : compute_plainly<double>(statistic, arrays, options, results))) {
-    return nest(results, self.order);
+  if (simple && (single ? statistic.fits_float &&
+                              compute_contiguous<float>(statistic, arrays, options, results)
+                        : compute_contiguous<double>(statistic, arrays, options, results))) {
+    return nest(results, self.order, statistic.predicted);
   }
-  compute(statistic, arrays, options, results);
+  compute(plan, arrays, options, results);
   // NaN may be a mean of nothing, or infinities that cancel.
   const bool let_through = options.nan_policy == NanPolicy::propagate && !arrays[weight] &&
-                           !statistic.divisor && PyArray_SIZE(as_array(args[2])) > 0;
+                           !plan.poolings[0].is_ratio() && PyArray_SIZE(as_array(args[2])) > 0;
   const bool suspect = options.reduction != Reduction::none && !let_through &&
                        std::isnan(PyFloat_AS_DOUBLE(results[value].ptr()));
-  return suspect ? py::object() : nest(results, self.order);
+  return suspect ? py::object() : nest(results, self.order, statistic.predicted);
 }
 
 [[gnu::hot]] PyObject* call(PyObject* callable, PyObject* const* args, size_t flags,
@@ -213,14 +241,15 @@ py::object make_type() {
 
 void define_shortcut(py::module_& module) {
   const auto intern = PyUnicode_InternFromString;
-  names = {intern("_shortcut_kernel"),
+  names = {intern("_shortcut_plan"),
+           intern("_predicted_names"),
            intern("sample_weight"),
            intern("reduction"),
            intern("nan_policy"),
            intern("axis"),
            intern("out"),
-           {intern("mean"), intern("sum"), intern("none")},
-           {intern("raise"), intern("omit"), intern("propagate")}};
+           interned(reductions),
+           interned(nan_policies)};
   const py::object type = make_type();
   module.attr("Shortcut") = type;
   module.def("shortcut", [type = type.ptr()](const py::function& method, int order) {

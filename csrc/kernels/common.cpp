@@ -66,6 +66,8 @@ Placed place(const double* __restrict codes, const double* __restrict columns,
 
 template <template <class> class State, class T>
 constexpr ReducerKernels<T> reducer{add_columns<State, T>, of_slabs<State, T>, scatter<State, T>};
+template <class T>
+constexpr ReducerKernels<T> reducer<Total, T>{add_columns<Total, T>, of_slabs<Total, T>, nullptr};
 
 // `Sources` are in the order of Dtype.
 template <class T, class... Sources>
@@ -77,7 +79,7 @@ constexpr TileKernels<T> tile_kernels{
     .sum = sum<T>,
     .presence = presence<T>,
     .chain = chain<T>,
-    .reducers = {reducer<Total, T>, reducer<Largest, T>, reducer<Spread, T>},
+    .reducers = {reducer<Total, T>, reducer<Largest, T>, reducer<Variance, T>},
 };
 
 template <class T>
@@ -92,7 +94,8 @@ constinit const CommonKernels FL_ISA::common{
     .wide = reading<double>,
     .states = {{merge<Total>, finish<Total>},
                {merge<Largest>, finish<Largest>},
-               {merge<Spread>, finish<Spread>}},
+               {merge<Variance>, finish<Variance>}},
+    .pool = pool,
     .place = place,
 };
 

@@ -82,10 +82,11 @@ FL_INLINE V load_weights(const Block<T>& block, size_t i) {
 // An element of weight 0 may hold anything. All ones is inside every loss's domain.
 template <class Loss, class V>
 FL_INLINE Point<V> load_point(const Block<T>& block, size_t i) {
-  constexpr bool has_third = Loss::reads != Reads::pair;
-  constexpr bool has_neighbours = Loss::reads == Reads::levels_and_neighbours;
+  constexpr bool has_neighbours = Loss::heads == Heads::levels_and_neighbours;
   Point<V> at{V::load(block.inputs[target] + i), V::load(block.inputs[prediction] + i)};
-  if constexpr (has_third) at.third = V::load(block.inputs[third] + i);
+  if constexpr (Loss::predicted > 1) at.further[0] = V::load(block.inputs[prediction + 1] + i);
+  if constexpr (Loss::predicted > 2) at.further[1] = V::load(block.inputs[prediction + 2] + i);
+  if constexpr (Loss::heads != Heads::none) at.level = V::load(block.inputs[level] + i);
   if constexpr (has_neighbours) {
     at.next = V::load(block.inputs[next] + i);
     at.previous = V::load(block.inputs[previous] + i);
@@ -94,7 +95,9 @@ FL_INLINE Point<V> load_point(const Block<T>& block, size_t i) {
     const auto present = load_weights<V>(block, i) > 0.0;
     at.y = select(present, at.y, 1.0);
     at.p = select(present, at.p, 1.0);
-    if constexpr (has_third) at.third = select(present, at.third, 1.0);
+    if constexpr (Loss::predicted > 1) at.further[0] = select(present, at.further[0], 1.0);
+    if constexpr (Loss::predicted > 2) at.further[1] = select(present, at.further[1], 1.0);
+    if constexpr (Loss::heads != Heads::none) at.level = select(present, at.level, 1.0);
     if constexpr (has_neighbours) at.next = select(present, at.next, 1.0);
   }
   return at;
@@ -104,17 +107,24 @@ template <class Loss, class V>
 FL_INLINE V nan_outside_domain(const Loss& loss, const Point<V>& at, V x) {
   if constexpr (requires { loss.bad_target(at); }) x = nan_where(loss.bad_target(at), x);
   if constexpr (requires { loss.bad_prediction(at); }) x = nan_where(loss.bad_prediction(at), x);
-  if constexpr (requires { loss.bad_third(at); }) x = nan_where(loss.bad_third(at), x);
+  if constexpr (requires { loss.bad_spread(at); }) x = nan_where(loss.bad_spread(at), x);
   return x;
 }
 
 template <class V>
-FL_INLINE void put(const Block<T>& block, Result which, size_t i, const V& x) {
+FL_INLINE void put(const Block<T>& block, size_t which, size_t i, const V& x) {
   if ((block.streamed & (1U << which)) != 0) {
     x.stream(block.results[which] + i);
   } else {
     x.store(block.results[which] + i);
   }
+}
+
+template <int Order, class Pair, class V>
+FL_INLINE void put_derivatives(const Block<T>& block, size_t argument, size_t i, const Pair& pair,
+                               const V& scale) {
+  if constexpr (Order > 0) put(block, grad + argument, i, pair.grad * scale);
+  if constexpr (Order > 1) put(block, hess + argument, i, pair.hess * scale);
 }
 
 // By address, since it may lie past the array.
@@ -144,11 +154,11 @@ FL_INLINE void prefetch(const T* input, size_t i, size_t turn) {
 template <class Loss, int Order, class V>
 FL_INLINE void step(const Loss& loss, const Block<T>& block, size_t i, Vector& values,
                     Vector& weights) {
-  constexpr bool has_scale = Loss::reads == Reads::scale;
   const size_t turn = Order == 0 ? block.turn : 0;
   prefetch<V>(block.inputs[target], i, turn);
   prefetch<V>(block.inputs[prediction], i, turn);
-  if constexpr (has_scale) prefetch<V>(block.inputs[third], i, turn);
+  if constexpr (Loss::predicted > 1) prefetch<V>(block.inputs[prediction + 1], i, turn);
+  if constexpr (Loss::predicted > 2) prefetch<V>(block.inputs[prediction + 2], i, turn);
   const Point<V> at = load_point<Loss, V>(block, i);
   const Terms<V> terms = loss(at);
   V weighted = nan_outside_domain(loss, at, terms.value);
@@ -161,10 +171,9 @@ FL_INLINE void step(const Loss& loss, const Block<T>& block, size_t i, Vector& v
   }
   values = values + weighted.folded();
   if (block.results[value] != nullptr) put(block, value, i, weighted);
-  if constexpr (Order > 0) put(block, grad, i, terms.grad * scale);
-  if constexpr (Order > 0 && has_scale) put(block, grad_third, i, terms.grad_third * scale);
-  if constexpr (Order > 1) put(block, hess, i, terms.hess * scale);
-  if constexpr (Order > 1 && has_scale) put(block, hess_third, i, terms.hess_third * scale);
+  put_derivatives<Order>(block, 0, i, terms, scale);
+  if constexpr (Loss::predicted > 1) put_derivatives<Order>(block, 1, i, terms.further[0], scale);
+  if constexpr (Loss::predicted > 2) put_derivatives<Order>(block, 2, i, terms.further[1], scale);
 }
 
 FL_INLINE size_t next_stop(size_t i, size_t length, size_t end) {

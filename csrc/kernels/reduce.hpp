@@ -123,5 +123,14 @@ void finish(States cells, States weights, double common_weight, Finish how, doub
   });
 }
 
+inline void pool(const Pooling& given, double* above, const double* below, const double* witness,
+                 size_t count) {
+  const Pooling rule = given;
+  for_cells(count, [&]<class V>(const V&, size_t i) {
+    const auto load = [i](const double* row) { return row != nullptr ? V::load(row + i) : V(1.0); };
+    rule.value(load(above), load(below), load(witness)).store(above + i);
+  });
+}
+
 }  // namespace
 }  // namespace fusedloss

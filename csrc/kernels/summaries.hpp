@@ -60,8 +60,7 @@ struct Total {
 
   [[nodiscard]] FL_INLINE V result(const V& weight, Finish how) const {
     if (how == Finish::sum) return sum();
-    const V mean = select(weight < infinity, sum() / weight, V(not_a_number));
-    return how == Finish::mean ? mean : sqrt(mean);
+    return select(weight < infinity, sum() / weight, V(not_a_number));
   }
 };
 
@@ -97,13 +96,13 @@ struct Largest {
 // A weighted variance. The mean has twice the digits of a float64, so that a large offset costs
 // nothing, and equal values have a variance of exactly 0.
 template <class V>
-struct Spread {
+struct Variance {
   Total<V> weight, mean, squares;
 
   FL_INLINE static States field(States at, size_t f) {
     return {at.data + f * at.stride, at.stride};
   }
-  FL_INLINE static Spread load(States at) {
+  FL_INLINE static Variance load(States at) {
     return {Total<V>::load(at), Total<V>::load(field(at, 2)), Total<V>::load(field(at, 4))};
   }
   FL_INLINE void store(States at) const {
@@ -113,7 +112,7 @@ struct Spread {
   }
 
   // The pairwise update of Chan, Golub and LeVeque, as a step from the heavier side's mean.
-  FL_INLINE void merge(const Spread& other) {
+  FL_INLINE void merge(const Variance& other) {
     const V mine = weight.sum();
     const V theirs = other.weight.sum();
     const auto heavier = theirs > mine;
@@ -134,7 +133,7 @@ struct Spread {
   // Sums about the heaviest element. That lies within the spread, so the run's length bounds
   // the cancellation.
   template <bool Weighted, class T>
-  FL_INLINE static Spread of(const Run<T>& run) {
+  FL_INLINE static Variance of(const Run<T>& run) {
     V pivot = run.template value<V>(0);
     V total = static_cast<double>(run.count);
     if constexpr (Weighted) {

@@ -1,13 +1,12 @@
 // All that an instruction set offers the runtime: constant tables of function pointers.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 
-namespace fusedloss {
+#include "kernels/pooling.hpp"
+#include "losses/arguments.hpp"
 
-using std::ptrdiff_t;
-using std::size_t;
+namespace fusedloss {
 
 // A tile's inputs and results stay in the first-level cache together.
 constexpr size_t tile_size = 1024;
@@ -15,10 +14,6 @@ constexpr size_t tile_size = 1024;
 constexpr size_t longest_step = 128;
 // The longest row that `of_slabs` sums in one go.
 constexpr size_t longest_row = 256;
-constexpr size_t cache_line = 64;
-
-enum Input : unsigned char { target, prediction, third, weight, next, previous, input_count };
-enum Result : unsigned char { value, grad, grad_third, hess, hess_third, result_count };
 
 // A contiguous run of elements. Arrays that a call has no use for are null.
 template <class T>
@@ -72,7 +67,7 @@ enum class Dtype : unsigned char {
 constexpr size_t dtype_count = static_cast<size_t>(Dtype::long_double) + 1;
 
 // How a cell's elements combine. A cell is one entry of a reduced result.
-enum class Reducer : unsigned char { total, largest, spread };
+enum class Reducer : unsigned char { total, largest, variance };
 constexpr size_t reducer_count = 3;
 constexpr size_t fields_of[reducer_count] = {2, 1, 6};
 
@@ -82,7 +77,7 @@ struct States {
   size_t stride;
 };
 
-enum class Finish : unsigned char { sum, mean, root_mean };
+enum class Finish : unsigned char { sum, mean };
 
 // A total's values come already weighted. The other reducers take the weights beside them, or null.
 template <class T>
@@ -92,7 +87,8 @@ struct ReducerKernels {
   // Sets the cells from a (slabs, rows, columns) array, reduced over its rows.
   void (*of_slabs)(const T* values, const T* weights, size_t slabs, size_t rows, size_t columns,
                    States cells);
-  // Adds element i to the cell whose fields start at table[places[i]].
+  // Adds element i to the cell whose fields start at table[places[i]]. Null for a total, which
+  // has a quicker way.
   void (*scatter)(const T* values, const T* weights, const size_t* places, size_t size,
                   double* table);
 };
@@ -131,6 +127,9 @@ struct CommonKernels {
   TileKernels<float> single;
   TileKernels<double> wide;
   StateKernels states[reducer_count];
+  // Applies the rule to finished statistics, in place of the first. The others may be null.
+  void (*pool)(const Pooling& rule, double* above, const double* below, const double* witness,
+               size_t count);
   // Finds each element's cell in a table. `columns` may be null.
   Placed (*place)(const double* codes, const double* columns, const Placement& table,
                   size_t* places, size_t size);

@@ -86,6 +86,7 @@ struct Poisson : Traits {
 // small L, where the series F = Σ (1 + b + … + bᵏ⁻²)·Lᵏ/k! takes over.
 template <bool LogLink>
 struct Tweedie : Traits {
+  static constexpr size_t parameters = 2;
   static constexpr int cost = 12;
   static constexpr bool is_serial = true;
   // Rounding exp p to float32 would cost the digits of a good fit.
@@ -97,7 +98,7 @@ struct Tweedie : Traits {
   Constant series[series_length];
   Constant lowest_target;  // The largest one outside the domain.
   bool near_poisson, whole_powers;
-  bool takes_zero;  // Whether y = μ = 0 is a perfect fit. A second parameter forbids it.
+  bool takes_zero;  // Whether y = μ = 0 is a perfect fit. The second parameter may forbid it.
 
   explicit Tweedie(Parameters given)
       : power(given[0]), a(1 - power.wide), b(2 - power.wide), near_poisson(given[0] < 1.5) {
@@ -109,7 +110,7 @@ struct Tweedie : Traits {
     rate = near_poisson ? a : b;
     inverse_rate = reciprocal(rate);
     whole_powers = rate.wide == 0;
-    takes_zero = !LogLink && given[0] < 2 && given.size() == 1;
+    takes_zero = !LogLink && given[0] < 2 && given[1] != 0;
     inverse_other = near_poisson ? inverse_b : inverse_a;
     reach = Constant(std::max({1.0L, std::abs(a.wide), std::abs(b.wide)}));
     lowest_target = Constant(given[0] <= 0 ? not_a_number : 0);

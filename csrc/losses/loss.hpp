@@ -4,13 +4,14 @@
 // give the right terms. The driver then looks at that element again, in the wide type.
 //
 // A loss may also have:
-//   bad_target, bad_prediction, bad_third   where an input is outside the domain; false for NaN
+//   bad_target, bad_prediction, bad_spread  where an input is outside the domain; false for NaN
 //   limit                                   the terms at an infinity that the formula can't take
 #pragma once
 
 #include <optional>
 #include <span>
 
+#include "losses/arguments.hpp"
 #include "simd/math.hpp"
 
 namespace fusedloss {
@@ -20,26 +21,41 @@ using Parameters = std::span<const double>;
 template <class V>
 struct Point {
   V y, p;
-  V third = 1.0;                 // A scale, or the head's level.
+  V further[most_predicted - 1] = {1.0, 1.0};  // The predicted arguments after p.
+  V level = 1.0;
   V next = 1.0, previous = 1.0;  // The neighbouring heads, or +inf and −inf where there are none.
 
   [[nodiscard]] FL_INLINE V r() const { return p - y; }
+  [[nodiscard]] FL_INLINE const V& spread() const { return further[0]; }
+};
+
+template <class V>
+struct Derivatives {
+  V grad, hess;
 };
 
 template <class V>
 struct Terms {
   V value;
   V grad = 0.0, hess = 0.0;
-  V grad_third = 0.0, hess_third = 0.0;
+  Derivatives<V> further[most_predicted - 1] = {{0.0, 0.0}, {0.0, 0.0}};
 };
+
+// The terms of a loss that predicts two arguments.
+template <class V>
+FL_INLINE Terms<V> with_spread(const V& value, const V& grad, const V& hess, const V& by_spread,
+                               const V& twice_by_spread) {
+  return {value, grad, hess, {{by_spread, twice_by_spread}, {0.0, 0.0}}};
+}
 
 using Limit = std::optional<Terms<Wide>>;
 
-enum class Reads : unsigned char { pair, scale, levels, levels_and_neighbours };
-
 // A loss inherits these, and overrides the ones that differ.
 struct Traits {
-  static constexpr Reads reads = Reads::pair;
+  // How many numbers its constructor reads, and how many arguments it predicts.
+  static constexpr size_t parameters = 0;
+  static constexpr size_t predicted = 1;
+  static constexpr Heads heads = Heads::none;
   static constexpr bool differentiable = true;
   static constexpr bool needs_double = false;
   // One long chain of dependent steps, which runs faster with more vectors in lock step.

@@ -33,6 +33,7 @@ struct Expectile {
 
 template <class Shape>
 struct OneLevel : Traits {
+  static constexpr size_t parameters = 1;
   Constant level;
   explicit OneLevel(Parameters given) : level(encode_level(given[0])) {}
 
@@ -43,25 +44,26 @@ struct OneLevel : Traits {
 };
 
 template <class Shape>
-struct Heads : Traits {
-  static constexpr Reads reads = Reads::levels;
+struct EachLevel : Traits {
+  static constexpr Heads heads = Heads::levels;
 
   template <class V>
   FL_INLINE Terms<V> operator()(const Point<V>& at) const {
-    return Shape::terms(at.r(), at.third);
+    return Shape::terms(at.r(), at.level);
   }
 };
 
 // Each head also pays for standing above the next one.
 struct OrderedPinball : Traits {
-  static constexpr Reads reads = Reads::levels_and_neighbours;
+  static constexpr size_t parameters = 1;
+  static constexpr Heads heads = Heads::levels_and_neighbours;
   static constexpr int cost = 2;
   Constant penalty;
   explicit OrderedPinball(Parameters given) : penalty(given[0]) {}
 
   template <class V>
   FL_INLINE Terms<V> operator()(const Point<V>& at) const {
-    const Terms<V> own = Pinball::terms(at.r(), at.third);
+    const Terms<V> own = Pinball::terms(at.r(), at.level);
     const auto above_next = at.p > at.next;
     const V push =
         select(above_next, V(penalty), V(0.0)) - select(at.previous > at.p, V(penalty), V(0.0));

@@ -6,6 +6,7 @@
 namespace fusedloss {
 
 struct Percentage : Traits {
+  static constexpr size_t parameters = 1;
   static constexpr int cost = 2;
   Constant floor;
   explicit Percentage(Parameters given) : floor(given[0]) {}

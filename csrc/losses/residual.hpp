@@ -6,6 +6,7 @@
 namespace fusedloss {
 
 struct Squared : Traits {
+  static constexpr size_t parameters = 1;
   Constant factor;
   explicit Squared(Parameters given) : factor(given[0]) {}
 
@@ -26,6 +27,7 @@ struct Absolute : Traits {
 
 // SmoothL1 is Huber over δ. They differ in one factor, which is `curvature`.
 struct Huber : Traits {
+  static constexpr size_t parameters = 2;
   Constant delta, curvature;
   Threshold edge;
   explicit Huber(Parameters given) : delta(given[0]), curvature(1.0L / given[1]), edge(given[0]) {}
@@ -62,6 +64,7 @@ struct LogCosh : Traits {
 };
 
 struct EpsilonInsensitive : Traits {
+  static constexpr size_t parameters = 1;
   Threshold epsilon;
   explicit EpsilonInsensitive(Parameters given) : epsilon(given[0]) {}
 
@@ -75,6 +78,7 @@ struct EpsilonInsensitive : Traits {
 
 // The robust losses below are quadratic for |r| well under c.
 struct Robust : Traits {
+  static constexpr size_t parameters = 1;
   static constexpr int cost = 4;
   Constant c, c_squared, inverse, inverse_squared;
 

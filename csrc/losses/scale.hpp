@@ -5,7 +5,7 @@
 
 namespace fusedloss {
 
-// The third argument as a scale, whichever link it came through.
+// The second predicted argument as a scale, whichever link it came through.
 template <bool LogLink, class V>
 struct Scale {
   // In the wide type: far enough to saturate any float64 result, and near enough never to overflow.
@@ -13,17 +13,17 @@ struct Scale {
 
   V given, inverse, logarithm;
 
-  FL_INLINE explicit Scale(const V& third) : given(third) {
+  FL_INLINE explicit Scale(const V& spread) : given(spread) {
     if constexpr (!LogLink) {
-      inverse = 1.0 / third;
-      logarithm = log(third);
+      inverse = 1.0 / spread;
+      logarithm = log(spread);
     } else if constexpr (is_wide<V>) {
-      inverse = exp(-clamp(third, V(saturating_log)));
+      inverse = exp(-clamp(spread, V(saturating_log)));
       // Finite, so that it loses to a misfit's term as it would in the limit.
-      logarithm = max(third, V(-8.0) * std::numeric_limits<double>::max());
+      logarithm = max(spread, V(-8.0) * std::numeric_limits<double>::max());
     } else {
-      inverse = exp(-third);
-      logarithm = third;
+      inverse = exp(-spread);
+      logarithm = spread;
     }
   }
 
@@ -35,11 +35,12 @@ struct Scale {
     return LogLink ? fnma(a * inverse, b, V(1.0)) : fnma(a, b, given) * inverse;
   }
 
-  // Turns derivatives by the log of the scale into derivatives by the third argument.
+  // Turns derivatives by the log of the scale into derivatives by the argument as given.
   [[nodiscard]] FL_INLINE Terms<V> linked(Terms<V> terms) const {
     if constexpr (!LogLink) {
-      terms.hess_third = (terms.hess_third - terms.grad_third) * inverse * inverse;
-      terms.grad_third = terms.grad_third * inverse;
+      auto& [by_log, twice_by_log] = terms.further[0];
+      twice_by_log = (twice_by_log - by_log) * inverse * inverse;
+      by_log = by_log * inverse;
     }
     return terms;
   }
@@ -47,29 +48,31 @@ struct Scale {
 
 template <bool LogLink>
 struct ScaleTraits : Traits {
-  static constexpr Reads reads = Reads::scale;
+  static constexpr size_t predicted = 2;
   static constexpr int cost = 4;
 
   template <class V>
     requires(!LogLink)
-  FL_INLINE static auto bad_third(const Point<V>& at) {
-    return at.third <= 0.0;
+  FL_INLINE static auto bad_spread(const Point<V>& at) {
+    return at.spread() <= 0.0;
   }
 };
 
 template <bool LogLink>
 struct Gaussian : ScaleTraits<LogLink> {
+  static constexpr size_t parameters = 1;
   // log(2π)/2, which PyTorch leaves out. Subtracting it afterwards would cancel.
   Constant offset;
   explicit Gaussian(Parameters given) : offset(given[0]) {}
 
   template <class V>
   FL_INLINE Terms<V> operator()(const Point<V>& at) const {
-    const Scale<LogLink, V> variance(at.third);
+    const Scale<LogLink, V> variance(at.spread());
     const V grad = at.r() * variance.inverse;
     const V misfit = grad * at.r() * 0.5;
-    return variance.linked({misfit + fma(variance.logarithm, V(0.5), V(offset)), grad,
-                            variance.inverse, variance.one_minus(at.r(), at.r()) * 0.5, misfit});
+    return variance.linked(with_spread<V>(misfit + fma(variance.logarithm, V(0.5), V(offset)), grad,
+                                          variance.inverse,
+                                          variance.one_minus(at.r(), at.r()) * 0.5, misfit));
   }
 };
 
@@ -77,15 +80,17 @@ template <bool LogLink>
 struct Laplace : ScaleTraits<LogLink> {
   template <class V>
   FL_INLINE Terms<V> operator()(const Point<V>& at) const {
-    const Scale<LogLink, V> scale(at.third);
+    const Scale<LogLink, V> scale(at.spread());
     const V misfit = abs(at.r()) * scale.inverse;
-    return scale.linked({misfit + (scale.logarithm + log_two), sign(at.r()) * scale.inverse, 0.0,
-                         scale.one_minus(abs(at.r()), 1.0), misfit});
+    return scale.linked(with_spread<V>(misfit + (scale.logarithm + log_two),
+                                       sign(at.r()) * scale.inverse, 0.0,
+                                       scale.one_minus(abs(at.r()), 1.0), misfit));
   }
 };
 
 template <bool LogLink>
 struct StudentT : ScaleTraits<LogLink> {
+  static constexpr size_t parameters = 1;
   static constexpr int cost = 8;
   Constant df, inverse_df, df_plus_one, ratio, offset;
 
@@ -108,29 +113,31 @@ struct StudentT : ScaleTraits<LogLink> {
   }
 
   [[nodiscard]] Limit limit(const Point<Wide>& at) const {
-    const Scale<LogLink, Wide> scale(at.third);
-    if (is_infinite(at.r())) return scale.linked({infinity, 0.0, 0.0, -Wide(df), 0.0});
+    const Scale<LogLink, Wide> scale(at.spread());
+    if (is_infinite(at.r()))
+      return scale.linked(with_spread<Wide>(infinity, 0.0, 0.0, -Wide(df), 0.0));
     // Past saturation the loss goes on rising in a straight line.
-    const Wide beyond = -at.third - Scale<LogLink, Wide>::saturating_log;
+    const Wide beyond = -at.spread() - Scale<LogLink, Wide>::saturating_log;
     if (!LogLink || beyond <= 0.0 || at.r() == 0.0) return {};
-    Terms<Wide> terms = (*this)(Point<Wide>{at.y, at.p, -Scale<LogLink, Wide>::saturating_log});
+    Terms<Wide> terms =
+        (*this)(Point<Wide>{at.y, at.p, {-Scale<LogLink, Wide>::saturating_log, 1.0}});
     terms.value = terms.value + beyond * df;
     return terms;
   }
 
   template <class V>
   FL_INLINE Terms<V> operator()(const Point<V>& at) const {
-    const Scale<LogLink, V> scale(at.third);
-    const V z = LogLink ? at.r() * scale.inverse : at.r() / at.third;
+    const Scale<LogLink, V> scale(at.spread());
+    const V z = LogLink ? at.r() * scale.inverse : at.r() / at.spread();
     const V u = z * z * inverse_df;
     const V damping = 1.0 / (u + 1.0);
     const V pull = V(ratio) / (u + 1.0);
     const V misfit = u * damping * df_plus_one;
     const V value = fma(log1p(u), V(df_plus_one) * 0.5, scale.logarithm + offset);
-    return scale.linked({value, z * pull * scale.inverse,
-                         (1.0 - u) * damping * (pull * scale.inverse) * scale.inverse,
-                         scale.one_minus(abs(at.r()), 1.0) * ((abs(z) + 1.0) * damping),
-                         misfit * damping * 2.0});
+    return scale.linked(with_spread<V>(
+        value, z * pull * scale.inverse,
+        (1.0 - u) * damping * (pull * scale.inverse) * scale.inverse,
+        scale.one_minus(abs(at.r()), 1.0) * ((abs(z) + 1.0) * damping), misfit * damping * 2.0));
   }
 };
 
@@ -139,9 +146,10 @@ struct GaussianCrps : ScaleTraits<LogLink> {
   static constexpr int cost = 10;
 
   static Limit limit(const Point<Wide>& at) {
-    if (!LogLink || at.third < Scale<LogLink, Wide>::saturating_log) return {};
-    if (is_infinite(at.r())) return {{infinity, sign(at.r()), 0.0, -infinity, -infinity}};
-    return {{infinity, 0.0, 0.0, infinity, infinity}};
+    if (!LogLink || at.spread() < Scale<LogLink, Wide>::saturating_log) return {};
+    if (is_infinite(at.r()))
+      return with_spread<Wide>(infinity, sign(at.r()), 0.0, -infinity, -infinity);
+    return with_spread<Wide>(infinity, 0.0, 0.0, infinity, infinity);
   }
 
   template <class V>
@@ -151,9 +159,9 @@ struct GaussianCrps : ScaleTraits<LogLink> {
     // Beyond this many standard deviations the density is lost in any sum, and counts as 0.
     constexpr double far = is_single<V> ? 10 : 36;
     const V r = at.r();
-    const V inverse = Scale<LogLink, V>(at.third).inverse;
-    const V std = LogLink ? 1.0 / inverse : at.third;
-    const V z = LogLink ? r * inverse : r / at.third;
+    const V inverse = Scale<LogLink, V>(at.spread()).inverse;
+    const V std = LogLink ? 1.0 / inverse : at.spread();
+    const V z = LogLink ? r * inverse : r / at.spread();
     const V near = clamp(z, V(far));
     const V bell = select(abs(z) > far, V(0.0), exp_in_range(near * near * -0.5));
     const V grad = erf(near * root_half, bell);
@@ -162,9 +170,10 @@ struct GaussianCrps : ScaleTraits<LogLink> {
     const V bend = twice_density * near * near;
     const V value = fma(r, grad, std * slope);
     if constexpr (LogLink) {
-      return {value, grad, twice_density * inverse, slope * std, (slope + bend) * std};
+      return with_spread<V>(value, grad, twice_density * inverse, slope * std,
+                            (slope + bend) * std);
     } else {
-      return {value, grad, twice_density * inverse, slope, bend * inverse};
+      return with_spread<V>(value, grad, twice_density * inverse, slope, bend * inverse);
     }
   }
 };

@@ -15,6 +15,27 @@ struct One : Traits {
   }
 };
 
+// The target itself, of which this takes the mean.
+struct Itself : Traits {
+  static constexpr bool differentiable = false;
+
+  template <class V>
+  FL_INLINE Terms<V> operator()(const Point<V>& at) const {
+    return {at.y};
+  }
+};
+
+// Finds missing values, and takes any others.
+struct Present : Traits {
+  static constexpr bool differentiable = false;
+
+  template <class V>
+  FL_INLINE Terms<V> operator()(const Point<V>& at) const {
+    // NOLINTNEXTLINE(misc-redundant-expression): true for NaN.
+    return {nan_where((at.y != at.y) | (at.p != at.p), V(0.0))};
+  }
+};
+
 struct Residual : Traits {
   static constexpr bool differentiable = false;
 

@@ -5,9 +5,9 @@
 #include <tuple>
 
 #include "kernels/summaries.hpp"
-#include "losses/statistic.hpp"
 #include "runtime/escapes.hpp"
 #include "runtime/layout.hpp"
+#include "runtime/statistic.hpp"
 
 namespace fusedloss {
 
@@ -17,10 +17,10 @@ enum class NanPolicy : unsigned char { raise, omit, propagate };
 
 // Bad input. Of several, the first in C order is reported.
 struct Fault {
-  enum Kind : unsigned char { bad_weight, missing, outside_domain, no_limit, cancelling };
-  size_t index;
+  enum Kind : unsigned char { bad_weight, missing, outside_domain, no_limit, cancelling, faint };
+  size_t index;  // Of the element, or of the pooling rule whose sum is `faint`.
   Kind kind;
-  Input argument;
+  size_t argument;  // An Input.
   size_t statistic = 0;
 
   friend auto operator<=>(const Fault&, const Fault&) = default;
@@ -32,8 +32,8 @@ struct Data {
 
   const Layout& layout;
   const Isa& isa = active_isa();
-  Operand inputs[weight + 1];
-  Operand masks[weight + 1];
+  Operand inputs[given_input_count];
+  Operand masks[given_input_count];
   NanPolicy nan_policy = NanPolicy::raise;
   bool fits_float = false;
 
@@ -47,6 +47,8 @@ struct Outputs {
   int order = 0;
   Operand results[result_count];
   bool overwrite_inputs = false;
+  // The caller has tried `sum_contiguous` on these arrays, and some element needs a closer look.
+  bool doubtful = false;
   // Derivatives are multiplied by `scale`, or by each cell's `slope`; see TileKernels::chain.
   double scale = 1;
   Operand slope, bend;
@@ -57,10 +59,15 @@ struct Outputs {
   bool fits_float = true;
   bool stream = false;
 
-  [[nodiscard]] bool wants(const Statistic& statistic, Result result) const {
+  [[nodiscard]] bool wants(const Statistic& statistic, size_t result) const {
     if (result == value) return static_cast<bool>(results[value]);
-    const bool by_third = result == grad_third || result == hess_third;
-    return order >= (result >= hess ? 2 : 1) && (!by_third || statistic.reads == Reads::scale);
+    return result < hess ? order >= 1 && result - grad < statistic.predicted
+                         : order >= 2 && result - hess < statistic.predicted;
+  }
+
+  // A scalar argument's derivative has no array: it is the sum over the elements.
+  [[nodiscard]] bool sums(const Statistic& statistic, size_t result) const {
+    return result != value && wants(statistic, result) && !results[result];
   }
 };
 
@@ -69,19 +76,18 @@ inline const Outputs& no_outputs() {
   return none;
 }
 
-constexpr Result all_results[] = {value, grad, grad_third, hess, hess_third};
-
 template <class T>
-void aim(Block<T>& block, Result result, T* to, bool stream) {
+void aim(Block<T>& block, size_t result, T* to, bool stream) {
   block.results[result] = to;
   if (stream && reinterpret_cast<uintptr_t>(to) % cache_line == 0) block.streamed |= 1U << result;
 }
 
 inline Point<Wide> point_at(const Block<double>& block, size_t i) {
-  const auto read = [&](Input input) {
+  const auto read = [&](size_t input) {
     return block.inputs[input] != nullptr ? block.inputs[input][i] : 1;
   };
-  return {read(target), read(prediction), read(third), read(next), read(previous)};
+  return {read(target), read(prediction), {read(prediction + 1), read(prediction + 2)},
+          read(level),  read(next),       read(previous)};
 }
 
 // The cell of an element of the walk.

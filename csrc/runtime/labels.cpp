@@ -9,7 +9,7 @@
 #include <stdexcept>
 #include <utility>
 
-#include "runtime/threads.hpp"
+#include "platform/threads.hpp"
 
 namespace fusedloss {
 namespace {

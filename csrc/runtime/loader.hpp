@@ -36,7 +36,7 @@ class Loader {
   }
 
   // With NaN for masked elements. Null if the call has no such input.
-  const T* input(Input which) {
+  const T* input(size_t which) {
     if (loaded_[which] == nullptr && data_.inputs[which]) {
       T* const room = scratch.inputs[which];
       loaded_[which] = load(data_.inputs[which], room);
@@ -53,7 +53,7 @@ class Loader {
   const T* weights() {
     if (!data_.is_weighted()) return nullptr;
     if (!weighed_) {
-      static const Statistic one("one", {}, {}, Reducer::total, false);
+      static const Statistic one("one");
       Block<T> block{.size = size_, .omit = data_.omits()};
       block.inputs[weight] = input(weight);
       // The formula ignores these two, so whatever is being read anyway will do.
@@ -80,10 +80,11 @@ class Loader {
       block.inputs[weight] = scratch.presence;
     }
     block.inputs[target] = input(target);
-    block.inputs[prediction] = input(prediction);
-    if (statistic.reads == Reads::scale) block.inputs[third] = input(third);
-    if (!statistic.levels.empty()) block.inputs[third] = levels(statistic);
-    if (statistic.reads == Reads::levels_and_neighbours) add_neighbours(statistic, block);
+    for (size_t k = 0; k < statistic.predicted; ++k) {
+      block.inputs[prediction + k] = input(prediction + k);
+    }
+    if (statistic.heads != Heads::none) block.inputs[level] = levels(statistic);
+    if (statistic.heads == Heads::levels_and_neighbours) add_neighbours(statistic, block);
     return block;
   }
 
@@ -134,7 +135,7 @@ class Loader {
 
   const Data& data_;
   size_t start_ = 0, size_ = 0;
-  const T* loaded_[weight + 1] = {};
+  const T* loaded_[given_input_count] = {};
   unsigned turns_ = 0;
   bool weighed_ = false;
   double total_weight_ = 0;

@@ -1,13 +1,17 @@
-// One loss's value and derivatives under a reduction.
+// A plan's values under a reduction, and one loss's derivatives.
 #pragma once
 
-#include "runtime/sweep.hpp"
+#include "runtime/slopes.hpp"
 
 namespace fusedloss {
 
-// Fills `outputs`, and a number for each cell unless `cells` is null. With no cells, or with
-// `mean` false, the derivatives are those of the sum.
-ScalarDerivatives reduce_loss(const Data& data, const Statistic& statistic, bool mean,
-                              Outputs& outputs, double* cells);
+// Writes a row of cells for each pooling rule. If float64 can't be trusted with them they come from
+// the wide type, and so do the cells that are then returned.
+std::optional<WideCells> reduce_values(const Data& data, const Plan& plan, double* values);
+
+// Fills `outputs`, and a number for each cell unless `cells` is null. With `mean` false, the
+// derivatives are those of the sum. With `whole`, they are those of the mean over all the parts.
+ByResult reduce_loss(const Data& data, const Plan& plan, bool mean, Outputs& outputs, double* cells,
+                     const Whole* whole);
 
 }  // namespace fusedloss

@@ -59,14 +59,13 @@ class Sweep {
     const size_t ranges =
         std::max<size_t>(task_count(layout_.size(), job.cost()) / (layout_.slabs * bands_), 1);
     const size_t fewest_rows = std::max(smallest_task / band, 16 * copies_);
-    rows_per_range_ =
-        divide_up(std::max(divide_up(rows, ranges), fewest_rows), rows_per_tile_) * rows_per_tile_;
+    rows_per_range_ = range_length(rows, ranges, fewest_rows, rows_per_tile_);
     ranges_ = divide_up(rows, rows_per_range_);
     units_ = layout_.slabs * bands_ * ranges_;
   }
 
   Swept run() {
-    if (const auto totals = sum_plainly(job_)) {
+    if (const auto totals = sum_contiguous(job_)) {
       double fields[2 * fields_of[0]];
       totals->weight.store({fields, 1});
       totals->value.store(field_of({fields, 1}, fields_of[0]));
@@ -84,9 +83,12 @@ class Sweep {
     const size_t partial_stride = ranges_ > 1 ? ranges_ * cells : 0;
     const auto partial_room = std::make_unique_for_overwrite<double[]>(fields_ * partial_stride);
     partials_ = {partial_room.get(), partial_stride};
-    const bool scalar_third = job_.outputs != nullptr && job_.outputs->order > 0 &&
-                              job_.data.inputs[third] && !job_.outputs->results[grad_third];
-    std::vector<ScalarDerivative> derivatives(scalar_third ? 2 * tasks : 0);
+    bool has_scalar = false;
+    for (size_t k = 0; job_.outputs != nullptr && k < most_predicted; ++k) {
+      has_scalar = has_scalar || job_.outputs->sums(*job_.statistics[0], grad + k);
+      has_scalar = has_scalar || job_.outputs->sums(*job_.statistics[0], hess + k);
+    }
+    std::vector<ScalarDerivatives> derivatives(has_scalar ? tasks : 0);
 
     Escapes escapes = run_tiles(job_, tasks, job_.nanoseconds(), [&](Tile& tile, Tasks& mine) {
       thread_local std::vector<double> room;
@@ -94,14 +96,12 @@ class Sweep {
       const States states{room.data(), width_};
       while (const auto task = mine.next()) {
         tile.optimistically([&] {
-          std::ranges::fill(tile.scalar_derivatives, ScalarDerivative{});
+          if (has_scalar) tile.scalar_derivatives = {};
           for (size_t unit = units_ * *task / tasks; unit < units_ * (*task + 1) / tasks; ++unit) {
             short_slabs_ ? reduce_slabs(tile, unit, states) : reduce_range(tile, unit, states);
           }
         });
-        for (size_t k = 0; scalar_third && k < 2; ++k) {
-          derivatives[2 * *task + k] = tile.scalar_derivatives[k];
-        }
+        if (has_scalar) derivatives[*task] = tile.scalar_derivatives;
       }
     });
 
@@ -111,10 +111,13 @@ class Sweep {
       emit(partials_, 0, cells);
       escapes.merge(watch.seen());
     }
-    if (!scalar_third) return {{}, escapes};
-    ScalarDerivative totals[2];
-    for (size_t i = 0; i < derivatives.size(); ++i) totals[i % 2].merge(derivatives[i]);
-    return {{totals[0].sum(), totals[1].sum()}, escapes};
+    Swept swept{{}, escapes};
+    for (size_t result = grad; has_scalar && result < result_count; ++result) {
+      ScalarDerivative total;
+      for (const ScalarDerivatives& task : derivatives) total.merge(task[result]);
+      swept.by_scalar[result] = total.sum();
+    }
+    return swept;
   }
 
  private:
@@ -212,8 +215,9 @@ class Sweep {
     const States to{sink_.data + first_cell, layout_.cells()};
     std::optional<double> common_weight;
     if (!job_.data.is_weighted()) common_weight = static_cast<double>(layout_.rows);
-    if (sink_.finish) {
-      finish_states(isa_, job_.statistics, states, common_weight, *sink_.finish, to, count);
+    if (!sink_.poolings.empty()) {
+      finish_states(isa_, job_.statistics, states, common_weight, sink_.poolings, sink_.finish, to,
+                    count);
       return;
     }
     copy(states, to, count);
@@ -240,8 +244,8 @@ Swept sweep(const Job& job, Sink sink) {
   const Layout& layout = job.data.layout;
   if (layout.size() != 0) return Sweep(job, sink).run();
   if (sink.data == nullptr) return {};
-  const size_t rows = sink.finish ? job.statistics.size() : job.fields();
-  const bool means = sink.finish && sink.finish != Finish::sum;
+  const size_t rows = sink.poolings.empty() ? job.fields() : sink.poolings.size();
+  const bool means = !sink.poolings.empty() && sink.finish == Finish::mean;
   std::fill_n(sink.data, rows * layout.cells(), means ? not_a_number : 0);
   return {};
 }
@@ -262,13 +266,29 @@ void fold_states(const Isa& isa, std::span<const Statistic* const> statistics, S
 }
 
 void finish_states(const Isa& isa, std::span<const Statistic* const> statistics, States states,
-                   std::optional<double> common_weight, Finish how, States to, size_t count) {
-  size_t next = 0;
-  for_each_state(statistics, [&](Reducer reducer, size_t field) {
-    if (field == 0) return;
-    isa.states(reducer).finish(field_of(states, field), common_weight ? States{} : states,
-                               common_weight.value_or(0), how, field_of(to, next++).data, count);
-  });
+                   std::optional<double> common_weight, std::span<const Pooling> poolings,
+                   Finish how, States to, size_t count) {
+  constexpr size_t most = 256;
+  for (size_t first = 0; first < count; first += most) {
+    const size_t size = std::min(most, count - first);
+    const States part{states.data + first, states.stride};
+    const auto finish = [&](size_t statistic, double* room) -> double* {
+      if (statistic == Pooling::none) return nullptr;
+      isa.states(statistics[statistic]->reducer)
+          .finish(field_of(part, count_fields(statistics.first(statistic))),
+                  common_weight ? States{} : part, common_weight.value_or(0), how, room, size);
+      return room;
+    };
+    for (size_t row = 0; row < poolings.size(); ++row) {
+      const Pooling& rule = poolings[row];
+      double* const values = finish(rule.above, field_of(to, row).data + first);
+      if (rule.is_direct()) continue;
+      double below[most];
+      double witness[most];
+      isa.common->pool(rule, values, finish(rule.below, below), finish(rule.witness, witness),
+                       size);
+    }
+  }
 }
 
 }  // namespace fusedloss

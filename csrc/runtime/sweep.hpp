@@ -5,24 +5,23 @@
 #include <mutex>
 #include <optional>
 
-#include "runtime/plain.hpp"
-#include "runtime/threads.hpp"
+#include "platform/threads.hpp"
+#include "runtime/contiguous.hpp"
 #include "runtime/tile.hpp"
 
 namespace fusedloss {
 
-// Where the cells go: either their states, or a row of finished numbers for each statistic.
+// Where the cells go: a row of values for each pooling rule or, without any, their states.
 struct Sink {
   double* data = nullptr;  // Null if the job only writes outputs.
-  std::optional<Finish> finish;
+  std::span<const Pooling> poolings = {};
+  Finish finish = Finish::mean;
 };
 
-struct ScalarDerivatives {
-  double grad = 0, hess = 0;
-};
+using ByResult = std::array<double, result_count>;
 
 struct Swept {
-  ScalarDerivatives by_scalar;
+  ByResult by_scalar = {};  // The derivatives that have no array, summed.
   Escapes escapes;
 };
 
@@ -48,9 +47,10 @@ void merge_states(const Isa& isa, std::span<const Statistic* const> statistics, 
 // Merges `copies` adjacent rows of `count` cells into the first.
 void fold_states(const Isa& isa, std::span<const Statistic* const> statistics, States states,
                  size_t copies, size_t count);
-// Writes a row of `to` for each statistic. Without `common_weight`, the states hold the weights.
+// Writes a row of `to` for each rule. Without `common_weight`, the states hold the weights.
 void finish_states(const Isa& isa, std::span<const Statistic* const> statistics, States states,
-                   std::optional<double> common_weight, Finish how, States to, size_t count);
+                   std::optional<double> common_weight, std::span<const Pooling> poolings,
+                   Finish how, States to, size_t count);
 
 // Runs work(tile, tasks) on each thread, and throws the first Fault of any of them.
 template <class Work>

@@ -89,7 +89,7 @@ Block<T> Tile::prepare(Loader<T>& loader, const Statistic& statistic, bool keep,
   if (job_.outputs == nullptr) return block;
   // A second look at the tile needs its inputs intact.
   const bool staged = all_in_scratch || outputs_.overwrite_inputs || outputs_.slope;
-  for (const Result result : all_results) {
+  for (size_t result = 0; result < result_count; ++result) {
     if (!outputs_.wants(statistic, result)) continue;
     const Operand& to = outputs_.results[result];
     T* const direct = to && !staged ? to.in_place<T>(start_, size_) : nullptr;
@@ -118,9 +118,8 @@ std::pair<const T*, const T*> Tile::apply_slopes(Loader<T>& loader, const Block<
   if (!outputs_.slope) return {};
   const T* slope = loader.load(outputs_.slope, loader.scratch.slope);
   const T* bend = outputs_.bend ? loader.load(outputs_.bend, loader.scratch.bend) : nullptr;
-  for (const auto& [first, second] : {std::pair{grad, hess}, {grad_third, hess_third}}) {
-    if (block.results[first] == nullptr) continue;
-    loader.kernels.chain(block.results[first], block.results[second], slope, bend, size_);
+  for (size_t k = 0; k < most_predicted && block.results[grad + k] != nullptr; ++k) {
+    loader.kernels.chain(block.results[grad + k], block.results[hess + k], slope, bend, size_);
   }
   return {slope, bend};
 }
@@ -128,7 +127,7 @@ std::pair<const T*, const T*> Tile::apply_slopes(Loader<T>& loader, const Block<
 template <class T>
 Values Tile::deliver(Loader<T>& loader, const Statistic& statistic, const Block<T>& block,
                      Sums sums) {
-  for (const Result result : all_results) {
+  for (size_t result = 0; result < result_count; ++result) {
     if (job_.outputs == nullptr) break;
     const T* staged = loader.scratch.results[result];
     if (block.results[result] != staged) continue;
@@ -137,8 +136,7 @@ Values Tile::deliver(Loader<T>& loader, const Statistic& statistic, const Block<
       const bool stream = outputs_.stream && !outputs_.overwrite_inputs;
       scatter(loader.kernels, staged, to, start_, size_, stream);
     } else if (result != value) {
-      scalar_derivatives[result == grad_third ? 0 : 1].ordinary.add(
-          loader.kernels.sum(staged, size_));
+      scalar_derivatives[result].ordinary.add(loader.kernels.sum(staged, size_));
     }
   }
   const T* weights = statistic.reducer != Reducer::total ? loader.weights() : nullptr;
@@ -164,7 +162,8 @@ Values Tile::repair(size_t statistic) {
     Chain chain{slopes != nullptr ? slopes[i] : 1, bends != nullptr ? bends[i] : 0};
     if (!outputs_.wide_slopes.empty()) {
       const size_t cell = cell_of(job_.data.layout, start_ + i);
-      chain = {outputs_.wide_slopes[cell], outputs_.wide_bends[cell]};
+      chain = {outputs_.wide_slopes[cell],
+               outputs_.wide_bends.empty() ? 0.0 : outputs_.wide_bends[cell]};
     }
     rework(statistic, block, i, kept != nullptr ? kept[i] : 1, chain);
   }
@@ -200,48 +199,50 @@ void Tile::take_root_limits(const Statistic& statistic, const Block<double>& blo
 void Tile::rework(size_t statistic, const Block<double>& block, size_t i, double w, Chain chain) {
   const Statistic& which = *job_.statistics[statistic];
   const auto write = [&](const auto& number_for) {
-    for (const Result result : all_results) {
+    for (size_t result = 0; result < result_count; ++result) {
       if (block.results[result] != nullptr) block.results[result][i] = number_for(result);
     }
   };
-  if (!(w > 0)) return write([](Result) { return 0.0; });
+  if (!(w > 0)) return write([](size_t) { return 0.0; });
   bool missing = false;
-  for (const Input input : {target, prediction, third}) {
+  for (size_t input = target; input < weight; ++input) {
     if (block.inputs[input] == nullptr || !std::isnan(block.inputs[input][i])) continue;
     if (job_.data.nan_policy != NanPolicy::propagate)
       return report(i, Fault::missing, input, statistic);
     missing = true;
   }
-  const auto propagate = [&] { write([](Result) { return not_a_number; }); };
+  const auto propagate = [&] { write([](size_t) { return not_a_number; }); };
   if (missing && !which.restricts_inputs) return propagate();
   const auto [terms, outside_domain] = which.examine(which.loss.get(), point_at(block, i));
   if (outside_domain) return report(i, Fault::outside_domain, *outside_domain, statistic);
   if (missing) return propagate();
   if (std::isnan(terms.value.number)) return report(i, Fault::no_limit, prediction, statistic);
-  Wide exact[] = {terms.value * w, terms.grad, terms.grad_third, terms.hess, terms.hess_third};
-  for (const Result result : {grad, grad_third, hess, hess_third}) {
+  const auto& [second, last] = terms.further;
+  Wide exact[result_count] = {terms.value * w, terms.grad,  second.grad, last.grad,
+                              terms.hess,      second.hess, last.hess};
+  for (size_t result = grad; result < result_count; ++result) {
+    if (block.results[result] == nullptr) continue;
     const Wide weighted = exact[result] * w * outputs_.scale;
     exact[result] = weighted == 0.0 ? weighted : weighted * chain.slope;
   }
   if (exact[grad] != 0.0 && chain.bend != 0.0) {
     exact[hess] = exact[hess] - exact[grad] * chain.bend * exact[grad];
   }
-  for (const Result result : {grad_third, hess_third}) {
-    const bool is_summed = block.results[result] != nullptr && !outputs_.results[result];
-    if (!is_summed || !(abs(exact[result]) > 0x1p960)) continue;
-    Wide& huge = scalar_derivatives[result == grad_third ? 0 : 1].huge;
+  for (size_t result = grad; result < result_count; ++result) {
+    if (!outputs_.sums(which, result) || !(abs(exact[result]) > 0x1p960)) continue;
+    Wide& huge = scalar_derivatives[result].huge;
     huge = huge + std::exchange(exact[result], 0.0);
   }
-  write([&](Result result) { return to_double(exact[result]); });
+  write([&](size_t result) { return to_double(exact[result]); });
   const double rounded = block.results[value][i];
-  const bool is_final =
-      which.is_separable() && !job_.data.inputs[weight] && is_hopeless(terms.value);
+  const bool is_final = which.differentiable && !which.magnified && !job_.data.inputs[weight] &&
+                        is_hopeless(terms.value);
   const bool lost = exact[value] != rounded && !std::isnormal(rounded) && !is_final;
   escapes_.merge({lost && std::isinf(rounded), lost && !std::isinf(rounded),
                   rounded == -infinity && job_.data.nan_policy != NanPolicy::propagate});
 }
 
-void Tile::report(size_t i, Fault::Kind kind, Input argument, size_t statistic) {
+void Tile::report(size_t i, Fault::Kind kind, size_t argument, size_t statistic) {
   const Fault found{job_.data.layout.natural_index(start_ + i), kind, argument, statistic};
   if (fault && *fault < found) return;
   fault = found;

@@ -1,6 +1,7 @@
 // Works out one tile at a time, in the narrowest precision that gets it right.
 #pragma once
 
+#include <array>
 #include <optional>
 #include <utility>
 
@@ -31,7 +32,7 @@ struct Chain {
   Wide slope = 1.0, bend = 0.0;
 };
 
-// The sum of the elements' derivatives by a scalar third argument.
+// The sum of the elements' derivatives by a scalar argument.
 struct ScalarDerivative {
   Sum ordinary;
   Wide huge = 0.0;  // The terms that could overflow it.
@@ -42,6 +43,9 @@ struct ScalarDerivative {
   }
   [[nodiscard]] double sum() const { return to_double(huge + ordinary.sum().number); }
 };
+
+// By Result.
+using ScalarDerivatives = std::array<ScalarDerivative, result_count>;
 
 // One thread's worker.
 class Tile {
@@ -72,7 +76,7 @@ class Tile {
   Escapes escapes();
 
   std::optional<Fault> fault;
-  ScalarDerivative scalar_derivatives[2];
+  ScalarDerivatives scalar_derivatives;
 
  private:
   // Both lower the processor's range flags, and return whether any was raised.
@@ -89,7 +93,7 @@ class Tile {
   Values repair(size_t statistic);
   void take_root_limits(const Statistic& statistic, const Block<double>& block);
   void rework(size_t statistic, const Block<double>& block, size_t i, double w, Chain chain);
-  void report(size_t i, Fault::Kind kind, Input argument, size_t statistic = 0);
+  void report(size_t i, Fault::Kind kind, size_t argument, size_t statistic = 0);
 
   const Job& job_;
   const Outputs& outputs_;

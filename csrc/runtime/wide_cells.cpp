@@ -6,6 +6,7 @@ namespace fusedloss {
 namespace {
 
 constexpr double least = std::numeric_limits<double>::denorm_min();
+constexpr double least_normal = std::numeric_limits<double>::min();
 
 // One statistic's state in one cell.
 struct Place {
@@ -15,14 +16,22 @@ struct Place {
 
   // A total, or a spread's sum of squares.
   [[nodiscard]] States sums() const {
-    return reducer == Reducer::spread ? Spread<Wide>::field(state, 4) : state;
+    return reducer == Reducer::variance ? Variance<Wide>::field(state, 4) : state;
   }
   [[nodiscard]] double sum() const { return Sum::load(sums()).sum().number; }
+
+  [[nodiscard]] double weight() const { return Sum::load(weights).sum().number; }
+
+  // Whether float64 has lost digits of the sum, or would of the mean.
+  [[nodiscard]] bool is_extreme() const {
+    return reducer != Reducer::largest && sum() != 0 && std::isfinite(sum()) &&
+           !(std::isnormal(sum()) && std::isnormal(sum() / weight()));
+  }
 
   [[nodiscard]] bool in_doubt(Escapes escapes) const {
     // Above this, 2³⁶ terms that each lost half of the least number leave a sum its digits.
     constexpr double faint = 0x1p-992;
-    const double weight = Sum::load(weights).sum().number;
+    const double weight = this->weight();
     if (reducer == Reducer::largest || weight == 0) return false;
     return (escapes.overflow && !(std::isfinite(weight) && std::isfinite(sum() / weight))) ||
            (escapes.underflow && std::abs(sum()) < faint * std::max(weight, 1.0)) ||
@@ -30,18 +39,38 @@ struct Place {
   }
 };
 
+Place place_of(std::span<const Statistic* const> statistics, States states, size_t statistic,
+               size_t cell) {
+  const States weights{states.data + cell, states.stride};
+  return {statistic, cell, statistics[statistic]->reducer, weights,
+          Variance<Wide>::field(weights, count_fields(statistics.first(statistic)))};
+}
+
 template <class Visit>
 void for_each_place(std::span<const Statistic* const> statistics, States states, size_t count,
                     const Visit& visit) {
-  size_t statistic = 0;
-  for_each_state(statistics, [&](Reducer reducer, size_t field) {
-    if (field == 0) return;
-    for (size_t cell = 0; cell < count; ++cell) {
-      const States weights{states.data + cell, states.stride};
-      visit(Place{statistic, cell, reducer, weights, Spread<Wide>::field(weights, field)});
-    }
-    ++statistic;
-  });
+  for (size_t statistic = 0; statistic < statistics.size(); ++statistic) {
+    for (size_t cell = 0; cell < count; ++cell)
+      visit(place_of(statistics, states, statistic, cell));
+  }
+}
+
+// One cell's value in the wide type. Empty if it hangs on the last bit of the `doubted` sum.
+std::optional<double> pool_stored(std::span<const Statistic* const> statistics, const Pooling& rule,
+                                  States states, size_t cell, size_t doubted) {
+  const auto pooled = [&](double nudge) {
+    const auto mean = [&](size_t statistic) -> Wide {
+      if (statistic == Pooling::none) return 1.0;
+      const Place place = place_of(statistics, states, statistic, cell);
+      if (place.reducer == Reducer::largest) return *place.state.data;
+      const double nudged = statistic == doubted ? std::copysign(nudge, place.sum()) : 0;
+      return Wide(place.sum() + nudged) / place.weight();
+    };
+    return to_double(rule.value(mean(rule.above), mean(rule.below), mean(rule.witness)));
+  };
+  const double result = pooled(0);
+  if (std::abs(pooled(least) - result) > 1e-14 * std::abs(result) + 1e-320) return {};
+  return result;
 }
 
 void store_rounded(const Total<Wide>& total, States to) {
@@ -63,18 +92,41 @@ bool in_doubt(std::span<const Statistic* const> statistics, States states, size_
 bool in_doubt(const Job& job, Escapes escapes) {
   const size_t count = job.data.layout.cells();
   std::vector<double> states(job.fields() * count);
-  sweep({job.data, job.statistics}, {states.data(), {}});
+  sweep({job.data, job.statistics}, {states.data()});
   return in_doubt(job.statistics, {states.data(), count}, count, escapes);
 }
 
-bool has_unsound_sum(std::span<const Statistic* const> statistics, States states, size_t count) {
-  bool found = false;
-  for_each_place(statistics, states, count, [&](const Place& place) {
-    const double size = std::abs(*place.sums().data);
-    found = found || std::isinf(*place.weights.data) ||
-            (size != 0 && !(size >= std::numeric_limits<double>::min()));
-  });
-  return found;
+void finish_stored(const Isa& isa, std::span<const Statistic* const> statistics,
+                   std::span<const Pooling> poolings, States states, NanPolicy nan_policy,
+                   double* values) {
+  const size_t count = states.stride;
+  const EitherEndWatch watch;
+  finish_states(isa, statistics, states, {}, poolings, Finish::mean, {values, count}, count);
+  const bool escaped = watch.left_range();
+  if (std::any_of(states.data, states.data + count, [](double w) { return std::isinf(w); })) {
+    throw OutOfRange("the sum of sample_weight overflows the range of float64");
+  }
+  for (size_t row = 0; row < poolings.size(); ++row) {
+    const Pooling& rule = poolings[row];
+    for (const size_t statistic : {rule.above, rule.below, rule.witness}) {
+      if (statistic == Pooling::none) continue;
+      Place place = place_of(statistics, states, statistic, 0);
+      const double* const sums = place.sums().data;
+      for (size_t cell = 0; cell < count; ++cell) {
+        if (!escaped && (sums[cell] == 0 || std::abs(sums[cell]) >= least_normal)) continue;
+        place = place_of(statistics, states, statistic, cell);
+        if (std::isnan(sums[cell])) {
+          if (place.reducer == Reducer::total && nan_policy != NanPolicy::propagate) {
+            throw Fault{0, Fault::cancelling, prediction, statistic};
+          }
+        } else if (place.is_extreme()) {
+          const auto pooled = pool_stored(statistics, rule, states, cell, statistic);
+          if (!pooled) throw Fault{row, Fault::faint, prediction, statistic};
+          values[row * count + cell] = *pooled;
+        }
+      }
+    }
+  }
 }
 
 WideCells::WideCells(const Job& job, const Groups* groups)
@@ -121,7 +173,7 @@ WideCells::WideCells(std::span<const Statistic* const> statistics, States states
   for_each_place(statistics, states, copies * count, [&](const Place& place) {
     if (place.reducer == Reducer::largest) return;  // Never in doubt.
     const Cell from =
-        place.reducer == Reducer::spread
+        place.reducer == Reducer::variance
             ? Cell::load(place.state)
             : Cell{Total<Wide>::load(place.weights), {}, Total<Wide>::load(place.state)};
     merge(place.reducer, cells_[place.statistic * count + place.cell % count], from);
@@ -129,7 +181,7 @@ WideCells::WideCells(std::span<const Statistic* const> statistics, States states
 }
 
 void WideCells::merge(Reducer reducer, Cell& into, const Cell& from) {
-  if (reducer == Reducer::spread) return into.merge(from);
+  if (reducer == Reducer::variance) return into.merge(from);
   into.weight.merge(from.weight);
   if (reducer == Reducer::total) return into.squares.merge(from.squares);
   Largest<Wide> largest{into.squares.high};
@@ -138,6 +190,7 @@ void WideCells::merge(Reducer reducer, Cell& into, const Cell& from) {
 }
 
 Wide WideCells::result(size_t statistic, size_t cell, Finish how) const {
+  if (statistic == Pooling::none) return 1.0;
   const Cell& own = cells_[statistic * count_ + cell];
   if (statistics_[statistic]->reducer != Reducer::largest) {
     return own.squares.result(own.weight.sum(), how);
@@ -145,14 +198,22 @@ Wide WideCells::result(size_t statistic, size_t cell, Finish how) const {
   return Largest<Wide>{own.squares.high}.result(own.weight.sum(), how);
 }
 
-void WideCells::require_limits(NanPolicy nan_policy) const {
-  if (nan_policy == NanPolicy::propagate) return;
-  for (size_t i = 0; i < cells_.size(); ++i) {
+Wide WideCells::value(const Pooling& rule, size_t cell, Finish how) const {
+  return rule.value(result(rule.above, cell, how), result(rule.below, cell, how),
+                    result(rule.witness, cell, how));
+}
+
+void WideCells::write(std::span<const Pooling> poolings, Finish how, NanPolicy nan_policy,
+                      double* values) const {
+  for (size_t i = 0; nan_policy != NanPolicy::propagate && i < cells_.size(); ++i) {
     const size_t statistic = i / count_;
     if (statistics_[statistic]->reducer == Reducer::total &&
         std::isnan(cells_[i].squares.high.number)) {
       throw Fault{0, Fault::cancelling, prediction, statistic};
     }
+  }
+  for (size_t i = 0; i < poolings.size() * count_; ++i) {
+    values[i] = to_double(value(poolings[i / count_], i % count_, how));
   }
 }
 
@@ -163,10 +224,10 @@ void WideCells::mend(States states, Escapes escapes) const {
     const Wide sum = cell.squares.sum();
     const Wide mean = abs(sum / cell.weight.sum());
     // A plain mean that is far out of range is rightly inf or 0.
-    const bool plain = !statistics_[place.statistic]->root;
+    const bool plain = !statistics_[place.statistic]->magnified;
     if (std::isinf(to_double(sum)) && !is_infinite(sum) && !(plain && is_hopeless(mean)))
       throw OutOfRange();
-    if (place.reducer == Reducer::spread) {
+    if (place.reducer == Reducer::variance) {
       store_rounded(cell.mean, Cell::field(place.state, 2));
     }
     store_rounded(cell.squares, place.sums());

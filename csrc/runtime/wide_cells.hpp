@@ -14,8 +14,11 @@ bool in_doubt(std::span<const Statistic* const> statistics, States states, size_
 // The same after a sweep that kept no states. It reads the data again.
 bool in_doubt(const Job& job, Escapes escapes);
 
-// Whether some sum is NaN or so close to 0 that it has lost digits, or its weight is infinite.
-bool has_unsound_sum(std::span<const Statistic* const> statistics, States states, size_t count);
+// Writes a row of values for each rule, from states that are all that is left of the data. Throws a
+// Fault for a value that hangs on digits which they lack, and for terms that cancel.
+void finish_stored(const Isa& isa, std::span<const Statistic* const> statistics,
+                   std::span<const Pooling> poolings, States states, NanPolicy nan_policy,
+                   double* values);
 
 class WideCells {
  public:
@@ -26,15 +29,19 @@ class WideCells {
             size_t count);
 
   [[nodiscard]] Wide weight(size_t cell) const { return cells_[cell].weight.sum(); }
+  // 1 for `Pooling::none`.
   [[nodiscard]] Wide result(size_t statistic, size_t cell, Finish how) const;
-  // Throws a Fault if a total has infinite terms of both signs.
-  void require_limits(NanPolicy nan_policy) const;
+  [[nodiscard]] Wide value(const Pooling& rule, size_t cell, Finish how) const;
+  // Writes a row of values for each rule. Throws a Fault if a total has infinite terms of both
+  // signs.
+  void write(std::span<const Pooling> poolings, Finish how, NanPolicy nan_policy,
+             double* values) const;
   // Replaces the states that are in doubt, or throws OutOfRange if one is too large.
   void mend(States states, Escapes escapes) const;
 
  private:
   // A total or a maximum uses only `weight`, and `squares` for itself.
-  using Cell = Spread<Wide>;
+  using Cell = Variance<Wide>;
 
   static void merge(Reducer reducer, Cell& into, const Cell& from);
 

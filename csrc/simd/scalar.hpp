@@ -1,16 +1,12 @@
 // One number behind the same interface as a Pack, so that a formula serves both.
 #pragma once
 
-#include <cstddef>
 #include <limits>
 #include <type_traits>
 
-// Code shared between instruction sets must leave no copy for the linker to choose among.
-#define FL_INLINE [[gnu::always_inline]] inline
+#include "platform/compiler.hpp"
 
 namespace fusedloss {
-
-using std::size_t;
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();

@@ -1,10 +1,14 @@
 """Regression losses for NumPy arrays: value, gradient and Hessian from one fused pass."""
 
-from fusedloss import _runtime, quantiles, reference
-from fusedloss._accumulator import Accumulator
+import sys
+
+from fusedloss import _pipelines, quantiles, reference
 from fusedloss._diagnose import Diagnosis, diagnose
-from fusedloss._evaluate import evaluate
-from fusedloss._loss import Loss
+from fusedloss._engine import _runtime
+from fusedloss._engine._public import public_class as public_class
+from fusedloss._engine._public import publish
+from fusedloss._engine._runtime import get_num_threads, info, set_num_threads
+from fusedloss._inputs import InputError
 from fusedloss._losses.likelihood import (
     GaussianCRPS,
     GaussianNLL,
@@ -13,6 +17,7 @@ from fusedloss._losses.likelihood import (
     StudentTNLL,
     Tweedie,
 )
+from fusedloss._losses.loss import Loss
 from fusedloss._losses.quantile import Expectile, Pinball
 from fusedloss._losses.relative import MAPE, MSLE, RMSLE, SMAPE, WAPE
 from fusedloss._losses.residual import (
@@ -30,10 +35,11 @@ from fusedloss._losses.residual import (
     Tukey,
 )
 from fusedloss._losses.scores import R2, Bias, ExplainedVariance, MaxError
-from fusedloss._runtime import get_num_threads, info, set_num_threads
-from fusedloss._validate import validate
+from fusedloss._pipelines._accumulator import Accumulator
+from fusedloss._pipelines._evaluate import evaluate
+from fusedloss.reference._validate import validate
 
-__version__ = "0.1.0"
+__version__ = _runtime.VERSION
 
 __all__ = [
     "MAE",
@@ -57,6 +63,7 @@ __all__ = [
     "GaussianNLL",
     "HalfSquaredError",
     "Huber",
+    "InputError",
     "LaplaceNLL",
     "LogCosh",
     "Loss",
@@ -78,9 +85,9 @@ __all__ = [
     "validate",
 ]
 
-# Pickles name a class by its module. The public one will still be there when files have moved.
-for _name in __all__:
-    if isinstance(globals()[_name], type):
-        globals()[_name].__module__ = __name__
+publish(globals())
+# Pickles of 0.1.0 name reports and functions by the modules that they had then.
+sys.modules[f"{__name__}._validate"] = reference._validate
+sys.modules[f"{__name__}._evaluate"] = _pipelines._evaluate
 
 _runtime.configure()

@@ -1,71 +1,63 @@
-"""The C++ extension. Its numbered choices are the positions in the tuples of `_keywords`."""
+"""The C++ extension. Choices go by the names that it lists."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NewType, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-_Kernel = NewType("_Kernel", object)
-# Target, prediction, third and weight. Each is an array, a (values, mask) tuple or None, and has
-# the prediction's number of axes or none. Axes of length 1 are broadcast.
-_Arrays: TypeAlias = tuple[Any, Any, Any, Any]
-# The first axis holds a cell's fields: its total weight in two, then each kernel's state.
+_Plan = NewType("_Plan", object)
+# The target, one to three predicted arguments, and the weights or None. Each is an array or a
+# (values, mask) tuple, with the prediction's number of axes or none. Axes of length 1 broadcast.
+_Arrays: TypeAlias = tuple[Any, ...]
+_Cells: TypeAlias = NDArray[np.float64]
+# The first axis holds a cell's fields: its total weight in two, then each statistic's state.
 _States: TypeAlias = NDArray[np.float64]
 
+REDUCTIONS: tuple[str, ...]
+NAN_POLICIES: tuple[str, ...]
+MOST_PREDICTED: int
+FIELDS: dict[str, int]  # Of each reducer's state.
+
 class Fault(Exception):
-    """Bad input. `args` are its kind, its argument, its index in C order, and its kernel."""
+    """Bad input. `args` are its kind, its place in the arrays, its C index, and its statistic."""
 
 class OutOfRange(ValueError):
     """A sum has left float64's range, and the result depends on it."""
 
 class Shortcut: ...
 
-def statistic(
-    name: str,
-    parameters: Sequence[float],
-    levels: Sequence[float],
-    reducer: int,
-    root: bool,
-    divisor: _Kernel | None,
-    /,
-) -> _Kernel: ...
+def plan(statistics: list[Any], poolings: list[Any], magnified: set[Any], /) -> _Plan:
+    """From the engine's `Statistic` and `Pooling` records, whose fields it reads by name."""
+
 def shortcut(method: Callable[..., Any], order: int, /) -> Any: ...
 def compute(
-    kernel: _Kernel,
+    plan: _Plan,
     arrays: _Arrays,
     order: int,
-    reduction: int,
+    reduction: str,
     reduced_axes: int,
-    nan_policy: int,
+    nan_policy: str,
+    scalars: int,
     outs: tuple[NDArray[Any] | None, ...],
     overwrite_inputs: bool,
+    whole: tuple[_States, float] | None,
     /,
 ) -> Any:
-    """One loss. `outs` are value, grad, grad by third, hess, hess by third."""
+    """One loss. `outs` are the value, each gradient, and each Hessian."""
 
-def summarise(
-    kernels: Sequence[_Kernel],
+def values(
+    plan: _Plan, arrays: _Arrays, reduced_axes: int, nan_policy: str, scaled: bool, /
+) -> tuple[_Cells, _Cells | None]:
+    """A row for each pooling rule. With `scaled`, extreme ones are mantissas and powers of 2."""
+
+def states(plan: _Plan, arrays: _Arrays, reduced_axes: int, nan_policy: str, /) -> _States:
+    """Over the kept axes, in any memory order. `OutOfRange` for a state that is too large."""
+
+def states_by_group(
+    plan: _Plan,
     arrays: _Arrays,
-    reduced_axes: int,
-    nan_policy: int,
-    finished: bool,
-    /,
-) -> NDArray[np.float64]:
-    """The states over the kept axes, in any memory order, or what `finish` makes of them.
-
-    Raises `OutOfRange` for a state that is too large, or a finished number that is in doubt.
-    """
-
-def summarise_widely(
-    kernels: Sequence[_Kernel], arrays: _Arrays, reduced_axes: int, nan_policy: int, /
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """The finished numbers at any size, slowly: their mantissas and their powers of 2."""
-
-def summarise_groups(
-    kernels: Sequence[_Kernel],
-    arrays: _Arrays,
-    nan_policy: int,
+    nan_policy: str,
     codes: NDArray[Any],
     first: int,
     count: int,
@@ -81,18 +73,17 @@ def summarise_groups(
 def factorise(labels: NDArray[Any], /) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
     """Number the distinct labels in any order. Returns each row's code, and a row for each code."""
 
-def fold(kernels: Sequence[_Kernel], states: _States, /) -> _States:
+def fold(plan: _Plan, states: _States, /) -> _States:
     """Merge C-contiguous states along their second axis. Zeros are an empty state."""
 
-def finish(kernels: Sequence[_Kernel], states: _States, /) -> NDArray[np.float64]:
-    """Each kernel's mean, maximum or variance, from C-contiguous states."""
+def finish(plan: _Plan, states: _States, nan_policy: str, /) -> _Cells:
+    """A row for each pooling rule, from C-contiguous states."""
 
-def finish_strictly(kernels: Sequence[_Kernel], states: _States, /) -> NDArray[np.float64]:
-    """The same, but `OutOfRange` for a sum or a result at an end of the range, or a NaN sum."""
-
-def count_fields(kernels: Sequence[_Kernel], /) -> int: ...
 def call_guarded(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
     """The call, in the default floating-point mode and with idle buffers at NumPy's disposal."""
+
+def primitive(name: str, values: NDArray[Any], others: NDArray[Any], /) -> NDArray[Any]:
+    """One of the math primitives, for its tests."""
 
 def isas() -> list[str]: ...
 def isa() -> str: ...

@@ -3,22 +3,27 @@
 The keywords are those of the losses. `heads` has the levels along its last axis, lowest first.
 """
 
-import contextlib
+import dataclasses
+import functools
 import numbers
-from collections.abc import Iterator
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-import fusedloss as fl
-from fusedloss._checks import checked_call
-from fusedloss._inputs import Masked, as_input, check_labels
-from fusedloss._keywords import Axis, NanPolicy, choice
-from fusedloss._plain import constant, plain
-from fusedloss._runtime import guarded
+from fusedloss._engine._call import Call
+from fusedloss._engine._for_numpy import check_present, computable, constant, mean, reader
+from fusedloss._engine._keywords import Axis, NanPolicy, choice
+from fusedloss._engine._plan import Plan
+from fusedloss._engine._runtime import guarded
+from fusedloss._inputs import Input, Masked, align_by_name, as_input, dimensions_of, is_single
+from fusedloss._losses.quantile import Pinball
 
 __all__ = ["coverage", "crossing_rate", "interval_score", "uncross"]
+
+_INTERVALS = reader("y_true", "lower", "upper")
+_ROWS = reader("heads, less its last axis,", "its rows")
+_HEADS = reader("heads", "its rows")
 
 _BLOCK = 1 << 15  # Heads compared at a time, so that each column is read from cache.
 
@@ -34,21 +39,12 @@ def coverage(
     nan_policy: NanPolicy = "raise",
 ) -> Any:
     """The share of targets with `lower <= y_true <= upper`. A crossed interval holds none."""
-    check_labels({"y_true": y_true, "lower": lower, "upper": upper, "sample_weight": sample_weight})
-    ends = []
-    for name, end in ("lower", lower), ("upper", upper):
-        with _named(y_pred=name, MAE="coverage"):
-            call = checked_call(
-                fl.MAE(), y_true, end, sample_weight=sample_weight, nan_policy=nan_policy
-            )
-        ends.append(plain(call.arrays.prediction))
-    target = plain(as_input("y_true", y_true))
-    low, high = (end.reshape(target.shape) for end in ends)
+    call = _INTERVALS.call(y_true, lower, (upper,), {}, sample_weight)
+    check_present(call, nan_policy)
+    target, low, high = map(computable, call.arrays[:3])
     inside = (low <= target) & (target <= high)
-    if nan_policy == "raise":
-        return _share(inside, None, sample_weight, axis, nan_policy)
-    missing = np.isnan(target) | np.isnan(low) | np.isnan(high)
-    return _share(inside, missing, sample_weight, axis, nan_policy)
+    missing = None if nan_policy == "raise" else np.isnan(target) | np.isnan(low) | np.isnan(high)
+    return _share(inside, missing, call, axis, nan_policy)
 
 
 @guarded
@@ -68,15 +64,12 @@ def interval_score(
     """
     if not isinstance(alpha, numbers.Real) or not 0 < alpha < 1:
         raise ValueError(f"alpha must be between 0 and 1 (0.1 for a 90% interval), not {alpha!r}")
-    check_labels({"lower": lower, "upper": upper})
+    call = _INTERVALS.call(y_true, lower, (upper,), {}, sample_weight)
     tail = float(alpha) / 2
-    parts = []
-    for name, end, tau in ("lower", lower, tail), ("upper", upper, 1 - tail):
-        with _named(y_pred=name, Pinball="interval_score"):
-            loss = fl.Pinball(tau)
-            parts.append(
-                loss(y_true, end, sample_weight=sample_weight, axis=axis, nan_policy=nan_policy)
-            )
+    parts = [
+        _pinball(tau).evaluate(call.only(k), axis, nan_policy)["interval_score"]
+        for k, tau in enumerate((tail, 1 - tail))
+    ]
     with np.errstate(over="ignore"):
         score = (parts[0] + parts[1]) / tail
     if (np.isinf(score) & np.isfinite(parts).all(axis=0)).any():
@@ -89,11 +82,17 @@ def crossing_rate(
     heads: Any, *, sample_weight: Any = None, nan_policy: NanPolicy = "raise"
 ) -> float:
     """The share of rows in which a head is above the next one. Equal heads are in order."""
-    check_labels({"heads": heads, "sample_weight": sample_weight})
-    values = _check_heads(plain(as_input("heads", heads)), sample_weight, nan_policy)
-    missing = None if nan_policy == "raise" else np.isnan(values).any(axis=-1)
-    with _named(y_true="heads, less its last axis,"):
-        return float(_share(_crossed(values), missing, sample_weight, None, nan_policy))
+    aligned = align_by_name({"heads": heads, "sample_weight": sample_weight})
+    values, weight = as_input("heads", aligned["heads"]), aligned["sample_weight"]
+    if dimensions_of(heads) and dimensions_of(sample_weight) is not None:
+        weight = weight.reshape(weight.shape[:-1]) if weight.shape[-1] == 1 else weight
+    _check_shape(values)
+    rows = _ROWS.call(constant(0, values.shape[:-1]), 0.0, (), {}, weight)
+    check_present(rows, nan_policy)
+    _check_heads(values, rows.weight, nan_policy)
+    numbers = computable(values)
+    missing = None if nan_policy == "raise" else np.isnan(numbers).any(axis=-1)
+    return float(_share(_crossed(numbers), missing, rows, None, nan_policy))
 
 
 @guarded
@@ -104,10 +103,9 @@ def uncross(heads: Any, *, nan_policy: Literal["raise", "propagate"] = "raise") 
     """
     choice("nan_policy", nan_policy, ("raise", "propagate"))
     given = as_input("heads", heads)
-    values = _check_heads(plain(given), None, nan_policy)
-    dtype = (given.values if isinstance(given, Masked) else given).dtype
-    narrow = dtype.kind not in "iub" and dtype.itemsize <= 4
-    result = values.astype(np.float32 if narrow else np.float64, order="C")
+    _check_shape(given)
+    _check_heads(given, None, nan_policy)
+    result = computable(given).astype(np.float32 if is_single(given) else np.float64, order="C")
     rows = result.reshape(-1, result.shape[-1])
     crossed = np.flatnonzero(_crossed(rows))
     if len(crossed) > len(rows) / 2:
@@ -119,29 +117,20 @@ def uncross(heads: Any, *, nan_policy: Literal["raise", "propagate"] = "raise") 
     return result
 
 
-@contextlib.contextmanager
-def _named(**names: str) -> Iterator[None]:
-    """Makes the errors of a loss speak of the caller's own arguments."""
-    try:
-        yield
-    except (TypeError, ValueError) as error:
-        message = str(error)
-        for theirs, ours in names.items():
-            message = message.replace(theirs, ours)
-        error.args = (message,)
-        raise
+@functools.lru_cache(maxsize=16)
+def _pinball(tau: float) -> Plan:
+    return Plan.of(dataclasses.replace(Pinball(tau)._description, name="interval_score"))
 
 
-def _check_heads(values: NDArray[Any], sample_weight: Any, nan_policy: NanPolicy) -> NDArray[Any]:
-    if not values.ndim or not values.shape[-1]:
-        raise ValueError(f"heads has shape {values.shape}: it needs a last axis of levels")
-    weights = None if sample_weight is None else plain(as_input("sample_weight", sample_weight))
-    if weights is not None and weights.shape == values.shape[:-1]:
-        weights = np.broadcast_to(weights[..., None], values.shape)
-    with _named(y_true="heads", targets="rows"):
-        zeros = constant(0, values.shape, np.float32)
-        checked_call(fl.MAE(), values, zeros, sample_weight=weights, nan_policy=nan_policy)
-    return values
+def _check_shape(heads: Input) -> None:
+    if not heads.shape or not heads.shape[-1]:
+        raise ValueError(f"heads has shape {heads.shape}: it needs a last axis of levels")
+
+
+def _check_heads(heads: Input, row_weights: Input | None, nan_policy: NanPolicy) -> None:
+    weights = None if row_weights is None else row_weights.reshape((*row_weights.shape, 1))
+    arrays = (heads, constant(0, heads.shape, np.float32), weights)
+    check_present(Call.of_arrays(_HEADS.signature, arrays), nan_policy)
 
 
 def _crossed(heads: NDArray[Any]) -> NDArray[np.bool_]:
@@ -160,11 +149,12 @@ def _crossed(heads: NDArray[Any]) -> NDArray[np.bool_]:
 def _share(
     hits: NDArray[np.bool_],
     missing: NDArray[np.bool_] | None,
-    sample_weight: Any,
+    call: Call,
     axis: Axis,
     nan_policy: NanPolicy,
 ) -> Any:
-    """The mean of `hits`, under the losses' rules for weights, missing values and empty input."""
-    zeros = constant(0, hits.shape) if missing is None else np.where(missing, np.nan, 0.0)
-    with _named(MAE="the share"):
-        return fl.MAE()(zeros, hits, sample_weight=sample_weight, axis=axis, nan_policy=nan_policy)
+    """The mean of `hits`, with the weights and the axes of a call."""
+    values = np.asarray(hits) if missing is None else Masked(np.asarray(hits), np.asarray(missing))
+    reduced = call.reduced_axes(axis)
+    axes = tuple(i for i in range(len(call.shape)) if reduced >> i & 1)
+    return mean(values, call.weight, axes, nan_policy)

@@ -130,7 +130,11 @@ def _lightgbm(
 
 
 def score(loss, y, margins, weights=None):
-    return loss(y, *(margins.T if loss._third else [margins]), sample_weight=weights)
+    return loss(
+        y,
+        *(margins.T if len(loss._description.predicted) > 1 else [margins]),
+        sample_weight=weights,
+    )
 
 
 def constant(loss, data):

@@ -19,7 +19,9 @@ TRAINABLE = [case for case in DIFFERENTIABLE if not must_be_refused(case)]
 
 def labels_and_margins(case):
     y, *predictions = case.sample(41)
-    return y, np.column_stack(predictions) if case.loss._third else predictions[0]
+    return y, np.column_stack(predictions) if len(
+        case.loss._description.predicted
+    ) > 1 else predictions[0]
 
 
 @libraries

@@ -93,7 +93,7 @@ def test_every_loss_is_trained_or_refused_by_name(library, case):
 def test_the_unit_of_the_targets_does_not_matter(library, loss, scale):
     data = smooth().mapped(lambda y: y * scale)
     margins = trained(library, loss, data, rounds=60)
-    if loss._third:
+    if len(loss._description.predicted) > 1:
         margins = margins[:, 0]
     elif hasattr(loss, "link"):
         margins = np.exp(margins)

@@ -32,7 +32,7 @@ def test_value(case):
 @pytest.mark.parametrize("case", DIFFERENTIABLE, ids=repr)
 def test_gradcheck(case):
     tensors = [x.requires_grad_() for x in tensors_for(case)]
-    tensors[1].requires_grad_(case.loss._of_residual)
+    tensors[1].requires_grad_(case.loss._description.of_residual)
     for reduction in case.reductions:
 
         def function(*tensors, reduction=reduction):
@@ -43,7 +43,7 @@ def test_gradcheck(case):
                 function(*tensors)
             continue
         assert torch.autograd.gradcheck(function, tensors)
-        if case.loss._third or case.loss._rooted:
+        if len(case.loss._description.predicted) > 1 or case.loss._description.pooling.root:
             first = torch.autograd.grad(function(*tensors).sum(), tensors[0], create_graph=True)
             torch.testing.assert_close(
                 first, torch.autograd.grad(function(*tensors).sum(), tensors[0])
@@ -82,7 +82,9 @@ def test_columns_and_scalars_get_gradients_of_their_own_shape(reduction):
 def test_weights_may_have_length_one_on_any_axis(loss, shape, reduction):
     torch.manual_seed(0)
     x = torch.rand(4, 3, 2, dtype=torch.float64, requires_grad=True)
-    y = torch.rand(x.shape[:2] if loss._heads else x.shape, dtype=x.dtype, requires_grad=True)
+    y = torch.rand(
+        x.shape[:2] if loss._description.heads else x.shape, dtype=x.dtype, requires_grad=True
+    )
     weight = torch.rand(shape)
     criterion = functools.partial(ft.Loss(loss, reduction), sample_weight=weight)
     terms = ft.Loss(loss, "none")(x, y) * weight

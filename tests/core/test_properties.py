@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import fusedloss as fl
 from core.checks import assert_matches_reference, assert_same_bits
-from fusedloss._validate import judge
 from fusedloss.reference._problem import read
+from fusedloss.reference._validate import judge
 from table import CASES, flatten
 
 BY_NAME = {repr(case): case for case in CASES}  # Hypothesis prints a name more briefly.
@@ -123,7 +123,9 @@ def test_any_call(call, data, isa):
         out = (tuple(buffers[:2]), tuple(buffers[2:])) if case.row.third else tuple(buffers)
         got = case.loss.value_grad_hess(*arrays, out=out, **keywords)
         assert all(b is None or b is r for b, r in zip(buffers, flatten(got)[1:], strict=True))
-        problem = read(case.loss, *[*arrays, None][:3], **keywords)
+        y_true, y_pred, *further = arrays
+        call = case.loss._plan.call(y_true, y_pred, further, {}, keywords.pop("sample_weight"))
+        problem = read(case.loss, call, **keywords)
         report = judge(replace(problem, elementwise=np.float32), [got])
         assert report.ok, report
     assert_same_bits([np.array(array) for array in arrays], before)

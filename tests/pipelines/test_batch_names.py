@@ -45,7 +45,7 @@ def test_each_argument_keeps_its_own_names():
     y, p = pd.DataFrame(ERRORS), pd.DataFrame(ERRORS).add_suffix("_hat")
     refuse((y, p), (y[["b", "a"]], p), "the new y_true has its columns in a different order")
     refuse((y, p), (y, p.add_suffix("2")), "the new y_pred has other columns")
-    refuse((ZEROS, ZEROS, y), (ZEROS, ZEROS, y[["b", "a"]]), "third", {"nll": fl.GaussianNLL()})
+    refuse((ZEROS, ZEROS, y), (ZEROS, ZEROS, y[["b", "a"]]), "variance", {"nll": fl.GaussianNLL()})
 
 
 def test_pooled_heads_keep_their_order():

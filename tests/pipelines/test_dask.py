@@ -162,7 +162,7 @@ def test_an_error_gives_the_row_in_the_whole(frame):
     with pytest.raises(ValueError, match=r"groups\[137\] is missing"):
         fld.evaluate(MAE, da.zeros(200, chunks=30), frame.y, groups=frame.p * 0).compute()
     rows = dd.from_pandas(frame, 4)
-    with pytest.raises(ValueError, match=r"y_pred\[37\] is .*in chunk 2"):
+    with pytest.raises(ValueError, match=r"y_pred\[37\] is .*\n.*in chunk 2"):
         fld.evaluate(MAE, rows.y, rows.p).compute()
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import fusedloss as fl
-from fusedloss._evaluate import plan_for
+from fusedloss._pipelines._evaluate import plan_for
 from pipelines.common import LOSSES, MAE, assert_same, group_by_group, sample
 from table import CASES
 
@@ -22,7 +22,7 @@ def test_agrees_with_the_single_calls(axis):
 
 def test_losses_share_sums_but_not_result_arrays():
     losses = {"a": fl.MSE(), "b": fl.RMSE(), "c": fl.MSE()}
-    assert len(plan_for(losses).kernels) == 1
+    assert len(plan_for(losses).statistics) == 1
     result = fl.evaluate(losses, *sample((5, 2)), axis=0)
     assert not np.shares_memory(result["a"], result["c"])
 

@@ -11,7 +11,7 @@ import pytest
 
 import fusedloss as fl
 from fusedloss import _core
-from fusedloss._runtime import guarded
+from fusedloss._engine._runtime import guarded
 from processes.child import run_python
 
 SIZE = 100_000
@@ -102,7 +102,7 @@ def test_a_failed_call_returns_its_buffer():
     [
         "filled(2, 6_000_000)",
         # The result fits, and the tables that the groups are summed in do not.
-        "_core.summarise_groups([kernel], (ones, ones, None, None), 0, codes, 0, 300_000, None)",
+        "_core.states_by_group(plan, (ones, ones, None), 'raise', codes, 0, 300_000, None)",
         "_core.factorise(np.arange(1_000_000))",
         "fl.evaluate({'mse': fl.MSE()}, ones, ones, groups=codes)",
         "fl.MSE()([ones, ones], [ones, ones])",
@@ -115,12 +115,12 @@ def test_idle_buffers_give_way_when_memory_is_short(call):
     run_python(f"""
         import fusedloss as fl
         from fusedloss import _core
-        from fusedloss._runtime import guarded
+        from fusedloss._engine._runtime import guarded
         from processes.test_buffers import filled
         from processes.work import leave_room_for
 
         fl.set_num_threads(1)
-        kernel, ones = fl.MSE()._compiled(), np.ones(2_000_000)
+        plan, ones = fl.MSE()._plan.handle, np.ones(2_000_000)
         codes = np.arange(len(ones)) % 300_000
         filled(1, 25_000_000)
         leave_room_for(2**24)

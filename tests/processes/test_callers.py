@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import fusedloss as fl
-from fusedloss._runtime import single_threaded
+from fusedloss._engine._runtime import single_threaded
 from processes.child import run_python
 
 

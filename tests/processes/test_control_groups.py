@@ -2,7 +2,7 @@
 
 import pytest
 
-from fusedloss._system import cpu_quota, spare_memory
+from fusedloss._engine._system import cpu_quota, spare_memory
 
 V2 = "/ v2 - cgroup2 cgroup2 rw"
 V1 = "/ v1 - cgroup cgroup rw,cpu,cpuacct"

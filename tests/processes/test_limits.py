@@ -5,7 +5,7 @@ import os
 import pytest
 
 import fusedloss as fl
-from fusedloss._system import cpu_quota
+from fusedloss._engine._system import cpu_quota
 from processes.child import run_python
 
 CORES = min(len(os.sched_getaffinity(0)), cpu_quota() or 128, 128)

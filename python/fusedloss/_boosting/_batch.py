@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fusedloss._accumulator import Accumulator
 from fusedloss._boosting import _curvature, _start
 from fusedloss._boosting._curvature import Column
 from fusedloss._boosting._traits import traits_of
 from fusedloss._boosting._workers import Array, Rows, Workers
+from fusedloss._engine._runtime import guarded
 from fusedloss._inputs import as_float64, as_input
-from fusedloss._loss import Loss
-from fusedloss._runtime import guarded
+from fusedloss._losses.loss import Loss
+from fusedloss._pipelines._accumulator import Accumulator
 
 
 class Library(NamedTuple):

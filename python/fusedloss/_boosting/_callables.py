@@ -8,8 +8,9 @@ import numpy as np
 from fusedloss._boosting._batch import Batch, Library
 from fusedloss._boosting._traits import Traits, traits_of
 from fusedloss._boosting._workers import Array
-from fusedloss._loss import Loss
-from fusedloss._runtime import guarded
+from fusedloss._engine._public import Public
+from fusedloss._engine._runtime import guarded
+from fusedloss._losses.loss import Loss
 
 
 def _traits(loss: Loss) -> Traits:
@@ -25,7 +26,7 @@ def trainable(loss: Loss) -> Traits:
     return traits
 
 
-class _OfLoss:
+class _OfLoss(metaclass=Public):
     _library: ClassVar[Library]
     loss: Loss
 

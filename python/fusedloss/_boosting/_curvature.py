@@ -13,7 +13,7 @@ import numpy as np
 
 from fusedloss._boosting._traits import Argument, traits_of
 from fusedloss._boosting._workers import Array, Rows
-from fusedloss._loss import Loss
+from fusedloss._losses.loss import Loss
 
 SAMPLED_ROWS = 2048
 _LOG_REACH = 2

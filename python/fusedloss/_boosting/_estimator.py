@@ -7,10 +7,10 @@ import numpy as np
 
 from fusedloss._boosting._callables import trainable
 from fusedloss._boosting._workers import Array
+from fusedloss._engine._runtime import guarded
 from fusedloss._inputs import as_float64, as_input, check_labels
-from fusedloss._loss import Loss
+from fusedloss._losses.loss import Loss
 from fusedloss._losses.scores import R2
-from fusedloss._runtime import guarded
 
 
 class Part(NamedTuple):

@@ -4,7 +4,7 @@ import numpy as np
 
 from fusedloss._boosting._traits import traits_of
 from fusedloss._boosting._workers import Array
-from fusedloss._loss import Loss
+from fusedloss._losses.loss import Loss
 
 # Every worker holds this many rows at most, to find the start.
 SAMPLED_ROWS = 1 << 20

@@ -1,13 +1,14 @@
-"""All that the boosters know of each loss, as plain data."""
+"""A loss's description, in the terms in which a booster trains it."""
 
 import functools
 import math
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
-from fusedloss._loss import Loss
-from fusedloss._losses import likelihood, quantile, relative, residual, scores
+from fusedloss._engine._description import Curvature
+from fusedloss._losses.loss import Loss
 
-Curvature: TypeAlias = Literal["quadratic", "smooth", "robust", "kinked", "logarithm"]
+# How far inside the edge of its domain a prediction is held.
+_INSIDE = 1e-6
 
 
 class Argument(NamedTuple):
@@ -45,71 +46,30 @@ class Traits(NamedTuple):
         return [argument.link for argument in self.arguments] == ["log"]
 
 
-_PLAINER: dict[Loss, Loss] = {
-    residual.MSE(): residual.HalfSquaredError(),
-    residual.RMSE(): residual.HalfSquaredError(),
-    residual.Huber(math.inf): residual.HalfSquaredError(),
-    residual.SmoothL1(0): residual.MAE(),
-    relative.RMSLE(): relative.MSLE(),
-    relative.WAPE(): residual.MAE(),
-    likelihood.Tweedie(0): residual.HalfSquaredError(),
-    likelihood.Poisson("log", full=True): likelihood.Poisson("log"),
-}
-_CURVATURES: dict[type, Curvature] = {
-    residual.HalfSquaredError: "quadratic",
-    quantile.Expectile: "quadratic",
-    relative.MSLE: "smooth",
-    likelihood.GaussianNLL: "smooth",
-    likelihood.StudentTNLL: "smooth",
-    likelihood.GaussianCRPS: "smooth",
-    residual.Huber: "robust",
-    residual.SmoothL1: "robust",
-    residual.LogCosh: "robust",
-    residual.PseudoHuber: "robust",
-    residual.Fair: "robust",
-    residual.Cauchy: "robust",
-    residual.Tukey: "robust",
-    residual.MAE: "kinked",
-    residual.EpsilonInsensitive: "kinked",
-    quantile.Pinball: "kinked",
-    relative.MAPE: "kinked",
-    relative.SMAPE: "kinked",
-    likelihood.LaplaceNLL: "kinked",
-    likelihood.Poisson: "logarithm",
-    likelihood.Tweedie: "logarithm",
-}
-_BEST: dict[type, Literal["highest", "zero"]] = {
-    scores.R2: "highest",
-    scores.ExplainedVariance: "highest",
-    scores.Bias: "zero",
-}
-
-
 @functools.lru_cache(maxsize=256)
 def traits_of(loss: Loss) -> Traits:
-    plain: Any = _PLAINER.get(loss, loss)
-    kind, link = type(plain), getattr(plain, "link", None)
-    heads = [kind(tau) for tau in plain.tau] if plain._heads else [plain]
+    stand_in = loss._stand_in()
+    described = stand_in._description
+    location, *spreads = described.predicted
+    heads = stand_in._each_head()
+    estimates = heads[0]._description.estimates
     first = Argument(
-        _CURVATURES.get(kind),
-        "log" if link == "log" and not plain._third else "identity",
-        level=plain._levels[0] if kind is quantile.Pinball else 0.5,
-        lowest=-1 + 1e-6 if kind is relative.MSLE else -math.inf,
-        weight=0.5 if kind is likelihood.Tweedie else 1,
+        described.curvature,
+        location.link,
+        level=estimates.parameters[0] if estimates and estimates.statistic == "quantile" else 0.5,
+        lowest=location.lowest + _INSIDE if location.lowest < 0 else -math.inf,
+        weight=0.5 if described.is_deviance else 1,
     )
-    spread = [Argument("logarithm", plain.link, plain._third)] if plain._third else []
+    further = (Argument("logarithm", each.link, each.name) for each in spreads)
 
     refusal = None
-    if not plain._differentiable:
+    if not described.differentiable:
         refusal = "a score with no gradient: it is a Metric"
-    elif getattr(plain, "crossing_penalty", 0):
+    elif described.ties_heads:
         refusal = (
             "as it grows each head's tree apart: drop crossing_penalty, "
             "and sort the predictions with fusedloss.quantiles.uncross"
         )
-    elif link == "identity":
+    elif any(each.lowest >= 0 and each.link != "log" for each in described.predicted):
         refusal = 'as a sum of trees can\'t be kept positive: use link="log"'
-    elif first.curvature is None:
-        refusal = "as no curvature is known for it"
-    shifts = bool(plain._of_residual or plain._third)
-    return Traits((first, *spread), tuple(heads), shifts, _BEST.get(kind, "lowest"), refusal)
+    return Traits((first, *further), heads, described.of_residual, described.best, refusal)

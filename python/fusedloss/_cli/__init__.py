@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from itertools import product
 from typing import Any
 
-import fusedloss as fl
 from fusedloss._cli import _losses, _measure
 from fusedloss._cli._measure import Record
 from fusedloss._cli._memory import within_spare_memory
 from fusedloss._cli._output import duration, ratio, with_progress
-from fusedloss._runtime import choose_isa
-from fusedloss._table import aligned
+from fusedloss._engine import _runtime
+from fusedloss._engine._runtime import choose_isa
+from fusedloss.reference._table import aligned
 
 _DTYPES = ["float32", "float64"]
 _CHECK_SIZE = 10_007
@@ -59,7 +59,7 @@ def _parser() -> argparse.ArgumentParser:
         parents=[output],
         description="With no command: check every loss against the reference, and time it.",
     )
-    parser.add_argument("--version", action="version", version=f"fusedloss {fl.__version__}")
+    parser.add_argument("--version", action="version", version=f"fusedloss {_runtime.VERSION}")
     parser.set_defaults(run=_overview)
     commands = parser.add_subparsers(title="commands")
 
@@ -111,7 +111,7 @@ def _count(at_least: int) -> Any:
 
 
 def _info(options: argparse.Namespace) -> tuple[Record, str]:
-    found = dict(fl.info())
+    found = dict(_runtime.info())
     rows = [(key, " ".join(v) if isinstance(v, list) else str(v)) for key, v in found.items()]
     return found, aligned(rows)
 
@@ -138,10 +138,10 @@ def _bench(options: argparse.Namespace) -> tuple[Record, str]:
     timings = []
     try:
         for loss, size, dtype, threads in with_progress("timing", jobs):
-            fl.set_num_threads(threads)
+            _runtime.set_num_threads(threads)
             timings.append(_measure.bench(loss, size, dtype, budget=0.05))
     finally:
-        fl.set_num_threads(None)
+        _runtime.set_num_threads(None)
     rows = [("loss", "dtype", "size", "threads", "fusedloss", "NumPy", "speed-up")]
     rows += [
         (
@@ -178,8 +178,8 @@ def _verdict(checks: list[Record]) -> str:
 
 def _with_heading(found: Record, table: str) -> tuple[Record, str]:
     """Adds the machine above the results, and the outcome of any checks below them."""
-    info = fl.info()
-    parts = [f"fusedloss {fl.__version__}, {info['isa']}, threads: {info['threads']}", table]
+    info = _runtime.info()
+    parts = [f"fusedloss {_runtime.VERSION}, {info['isa']}, threads: {info['threads']}", table]
     if checks := found.get("checks"):
         failures = [check["report"] for check in checks if not check["ok"]]
         parts += [*failures, f"{len(checks) - len(failures)} of {len(checks)} checks passed."]

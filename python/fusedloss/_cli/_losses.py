@@ -9,33 +9,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-import fusedloss as fl
+from fusedloss._losses.loss import CATALOGUE, Loss
 
 
-def _classes() -> dict[str, type[fl.Loss]]:
-    exported = (getattr(fl, name) for name in fl.__all__)
-    kinds = (kind for kind in exported if isinstance(kind, type) and issubclass(kind, fl.Loss))
-    return {kind.__name__.lower(): kind for kind in kinds if kind is not fl.Loss}
+def _classes() -> dict[str, type[Loss]]:
+    return {name.lower(): kind for name, kind in CATALOGUE.items()}
 
 
-def catalogue() -> list[fl.Loss]:
+def catalogue() -> list[Loss]:
     """Every loss with its defaults, and the variants that run another kernel."""
-    variants: list[dict[str, Any]] = [
-        {},
-        {"link": "log"},
-        {"full": True},
-        {"tau": (0.1, 0.5, 0.9)},
-        {"tau": (0.1, 0.5, 0.9), "crossing_penalty": 1.0},
-    ]
-    return [
-        kind(**variant)
-        for _, kind in sorted(_classes().items())
-        for variant in variants
-        if variant.keys() <= inspect.signature(kind).parameters.keys()
-    ]
+    kinds = (kind for _, kind in sorted(_classes().items()))
+    return [kind(**variant) for kind in kinds for variant in ({}, *kind._variants)]
 
 
-def parse(text: str) -> fl.Loss:
+def parse(text: str) -> Loss:
     """A loss from `huber` or `Huber(delta=2)`."""
     name = text.partition("(")[0]
     kind = _classes().get(name.strip().lower().replace("_", "").replace("-", ""))
@@ -73,7 +60,7 @@ def _literal(node: ast.expr) -> Any:
         raise ValueError(f"{ast.unparse(node)} is not a plain number, string or list") from None
 
 
-def label(loss: fl.Loss) -> str:
+def label(loss: Loss) -> str:
     """The loss's name, with the parameters that differ from the defaults."""
     changed = [
         f"{name}={getattr(loss, name)!r}"
@@ -83,15 +70,14 @@ def label(loss: fl.Loss) -> str:
     return type(loss).__name__ + (f"({', '.join(changed)})" if changed else "")
 
 
-def sample(loss: fl.Loss, size: int, dtype: str) -> list[NDArray[Any]]:
+def sample(loss: Loss, size: int, dtype: str) -> list[NDArray[Any]]:
     """About `size` predictions, from near misses to wide ones, inside every loss's domain."""
     rng = np.random.default_rng(0)
-    heads = np.shape(getattr(loss, "tau", 0.5))
-    y = rng.uniform(0.1, 10, max(1, size // max(heads, default=1)))
-    shape = y.shape + heads
-    arrays = [y, (y * rng.uniform(0.25, 2, shape).T).T]
-    if loss._third is not None:
-        arrays.append(rng.uniform(0.25, 4, shape))
-    if getattr(loss, "link", None) == "log":
-        arrays[-1] = np.log(arrays[-1])
-    return [array.astype(dtype) for array in arrays]
+    described = loss._description
+    y = rng.uniform(0.1, 10, max(1, size // (described.heads or 1)))
+    shape = y.shape + ((described.heads,) if described.heads else ())
+    predicted = [(y * rng.uniform(0.25, 2, shape).T).T]
+    predicted += [rng.uniform(0.25, 4, shape) for _ in described.predicted[1:]]
+    pairs = zip(described.predicted, predicted, strict=True)
+    linked = (np.log(values) if argument.link == "log" else values for argument, values in pairs)
+    return [array.astype(dtype) for array in (y, *linked)]

@@ -9,16 +9,17 @@ from typing import Any
 
 import numpy as np
 
-import fusedloss as fl
+from fusedloss._cli import _numpy_formulas
 from fusedloss._cli._losses import label, sample
-from fusedloss._validate import validate
-from fusedloss.reference import plain
+from fusedloss._engine._runtime import get_num_threads
+from fusedloss._losses.loss import Loss
+from fusedloss.reference._validate import validate
 
 Record = dict[str, Any]
 
 
 @contextlib.contextmanager
-def _if_it_takes_the_sample(loss: fl.Loss) -> Iterator[None]:
+def _if_it_takes_the_sample(loss: Loss) -> Iterator[None]:
     """Extreme parameters can put the sample out of a loss's range. That is a bad argument."""
     try:
         with np.errstate(all="ignore"):
@@ -27,7 +28,7 @@ def _if_it_takes_the_sample(loss: fl.Loss) -> Iterator[None]:
         raise argparse.ArgumentTypeError(f"{label(loss)} fails on the sample: {error}") from error
 
 
-def check(loss: fl.Loss, size: int, dtype: str) -> Record:
+def check(loss: Loss, size: int, dtype: str) -> Record:
     """The kernels against the reference: a plain mean, and one with weights and missing targets."""
     y, *rest = sample(loss, size, dtype)
     position = np.arange(len(y))
@@ -53,7 +54,7 @@ def check(loss: fl.Loss, size: int, dtype: str) -> Record:
     }
 
 
-def bench(loss: fl.Loss, size: int, dtype: str, budget: float) -> Record:
+def bench(loss: Loss, size: int, dtype: str, budget: float) -> Record:
     """Seconds for the mean and its gradient, or for a score, here and in plain NumPy."""
     # Until glibc has seen a large block freed, it hands NumPy's temporaries back to the system
     # after every call. A process at work is past that, so NumPy is timed past it too.
@@ -61,15 +62,16 @@ def bench(loss: fl.Loss, size: int, dtype: str, budget: float) -> Record:
     arrays = sample(loss, size, dtype)
     with _if_it_takes_the_sample(loss):
         seconds = _best_seconds(
-            partial(loss.value_and_grad if loss._differentiable else loss, *arrays), budget
+            partial(loss.value_and_grad if loss._description.differentiable else loss, *arrays),
+            budget,
         )
-        formula = plain.mean_and_grad(loss)
+        formula = _numpy_formulas.mean_and_grad(loss)
         numpy_seconds = _best_seconds(partial(formula, *arrays), budget) if formula else None
     return {
         "loss": label(loss),
         "dtype": dtype,
         "size": size,
-        "threads": fl.get_num_threads(),
+        "threads": get_num_threads(),
         "seconds": seconds,
         "numpy_seconds": numpy_seconds,
         "speedup": numpy_seconds and numpy_seconds / seconds,

@@ -4,7 +4,7 @@ import contextlib
 import resource
 from collections.abc import Iterator
 
-from fusedloss import _system
+from fusedloss._engine import _system
 
 
 @contextlib.contextmanager

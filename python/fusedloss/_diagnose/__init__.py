@@ -5,13 +5,13 @@ from typing import Any, Literal
 
 import numpy as np
 
-import fusedloss as fl
 from fusedloss._diagnose._amounts import are_amounts, fit_amounts
 from fusedloss._diagnose._compare import Contest, compare
 from fusedloss._diagnose._diagnosis import Diagnosis
 from fusedloss._diagnose._pairs import Pairs, read_pairs
-from fusedloss._order import MAD_TO_SIGMA, median, quantiles
-from fusedloss._runtime import guarded
+from fusedloss._engine._runtime import guarded
+from fusedloss._losses.residual import MSE
+from fusedloss._numerics._order import MAD_TO_SIGMA, median, quantiles
 
 __all__ = ["Diagnosis", "diagnose"]
 
@@ -46,7 +46,7 @@ def diagnose(
     loss, statistic = contest.suggestion()
     amounts, counts = None, unit is not None
     if contest.winner != "poisson" and are_amounts(pairs, contest, counts):
-        loss, statistic = fl.MSE(), "the mean"
+        loss, statistic = MSE(), "the mean"
         if pairs.least_target >= 0 and pairs.target.any():
             amounts, contest = (
                 fit_amounts(pairs, counts),

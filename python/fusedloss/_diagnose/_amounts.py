@@ -9,11 +9,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-import fusedloss as fl
 from fusedloss._diagnose._compare import Contest, skew_side
 from fusedloss._diagnose._pairs import Pairs
 from fusedloss._diagnose._spread import block_edges
-from fusedloss._order import Floats, median, quantiles
+from fusedloss._inputs import Floats
+from fusedloss._losses.likelihood import Poisson, Tweedie
+from fusedloss._losses.loss import Loss
+from fusedloss._numerics._order import median, quantiles
 
 _FEW = 0.01  # A share of the targets: of zeros that matter, or of refunds that don't.
 _GROWTH = 1.1  # Of the spread, from the lowest third of the predictions to the highest.
@@ -30,8 +32,8 @@ class Amounts:
     unit: float
     exposure: Floats
 
-    def loss(self) -> "fl.Loss":
-        return fl.Poisson() if self.power == 1 else fl.Tweedie(self.power)
+    def loss(self) -> Loss:
+        return Poisson() if self.power == 1 else Tweedie(self.power)
 
     def simulate(self, prediction: Floats, rng: np.random.Generator) -> Floats:
         """Targets with this variance: a Poisson number of Gamma claims, or one from power 2 on."""

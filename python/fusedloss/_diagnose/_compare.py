@@ -5,12 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-import fusedloss as fl
 from fusedloss._diagnose._lattice import count_unit, dither, lattice_step
 from fusedloss._diagnose._models import Model, fit_models
 from fusedloss._diagnose._pairs import Pairs, possible
 from fusedloss._diagnose._spread import Spread, measure_spread
-from fusedloss._order import Floats, median
+from fusedloss._inputs import Floats
+from fusedloss._losses.likelihood import Poisson
+from fusedloss._losses.loss import Loss
+from fusedloss._losses.quantile import Pinball
+from fusedloss._losses.residual import MAE, MSE, Cauchy, Huber
+from fusedloss._numerics._order import median
 
 # The log-likelihood a point that a parameter must earn however much data there is. Gaussian noise
 # then stays Gaussian until it is as far off as a t with 20 degrees of freedom.
@@ -45,24 +49,24 @@ class Contest:
             for model in sorted(self.models.values(), key=lambda m: m.noise != self.winner)
         )
 
-    def suggestion(self) -> tuple["fl.Loss", str]:
+    def suggestion(self) -> tuple[Loss, str]:
         """The winner's loss in the target's units, and the statistic that it estimates."""
         if self.winner == "poisson":
-            return fl.Poisson(), "the mean"
+            return Poisson(), "the mean"
         if self.winner == "gaussian":
-            return fl.MSE(), "the mean"
+            return MSE(), "the mean"
         if self.winner == "laplace":
-            return fl.MAE(), "the median"
+            return MAE(), "the median"
         model = self.models[self.winner]
         if self.winner == "asymmetric":
             # A positive residual is a target below its prediction.
             tau = round(model.above, 2)
-            return fl.Pinball(tau), f"the {tau} quantile, near the mode"
+            return Pinball(tau), f"the {tau} quantile, near the mode"
         scale = model.scale * float(median(self.spread.scale[self.spread.scale > 0]))
         if self.winner == "huber":
-            return fl.Huber(_readable(model.shape * scale)), "a centre between mean and median"
+            return Huber(_readable(model.shape * scale)), "a centre between mean and median"
         c = _readable(math.sqrt(model.shape) * scale)
-        return fl.Cauchy(c), "the centre of the bulk (for symmetric noise, the median)"
+        return Cauchy(c), "the centre of the bulk (for symmetric noise, the median)"
 
 
 def compare(pairs: Pairs) -> tuple[Contest, float | None]:
@@ -107,7 +111,7 @@ def _hold(target: Floats, prediction: Floats, residual: Floats, unit: float | No
             log_likelihoods[model.noise] = log_likelihood
     if unit is not None:
         scored = spread.known & possible(target, prediction)
-        cost = fl.Poisson(full=True)(target / unit, prediction / unit, sample_weight=scored)
+        cost = Poisson(full=True)(target / unit, prediction / unit, sample_weight=scored)
         log_likelihoods["poisson"] = -cost - math.log(unit)
         merits["poisson"] = log_likelihoods["poisson"] + _COUNTS_NEAR_TIE * spread.changes
     winner = max(merits, key=merits.__getitem__)

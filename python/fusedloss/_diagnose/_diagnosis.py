@@ -4,9 +4,11 @@ import functools
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-import fusedloss as fl
 from fusedloss._diagnose._amounts import Amounts
 from fusedloss._diagnose._compare import Contest
+from fusedloss._engine._public import Public
+from fusedloss._losses.loss import Loss
+from fusedloss._losses.residual import MSE
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -24,7 +26,7 @@ _OF_MEANS = ("poisson", "tweedie")
 
 
 @dataclass(frozen=True, eq=False)
-class Diagnosis:
+class Diagnosis(metaclass=Public):
     """The noise in a model's residuals and the loss that matches it. Print it for a report.
 
     Attributes:
@@ -42,7 +44,7 @@ class Diagnosis:
     """
 
     noise: str
-    loss: "fl.Loss"
+    loss: Loss
     statistic: str
     heteroscedastic: bool
     bias: float
@@ -79,7 +81,7 @@ class Diagnosis:
     def plot(self) -> "Figure":
         """The residuals against the fitted densities, a Q-Q plot, and spread against prediction.
 
-        Needs Matplotlib: `pip install "fusedloss[plot]"`.
+        Needs Matplotlib: `pip install ".[plot]"`.
         """
         from fusedloss._diagnose._plot import draw
 
@@ -120,7 +122,7 @@ class Diagnosis:
 
     def _notes(self) -> list[str]:
         notes = []
-        if self.noise != "gaussian" and self.loss == fl.MSE():
+        if self.noise != "gaussian" and self.loss == MSE():
             notes.append("these look like amounts, but Tweedie refuses the few that are negative")
         elif self.noise == "asymmetric":
             notes.append("under skew the statistics differ: keep MSE() if you need the mean")

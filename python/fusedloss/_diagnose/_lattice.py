@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fusedloss._order import Floats
+from fusedloss._inputs import Floats
 
 _OFF_LATTICE = 0.05  # In steps: room for the rounding of float32 counts in an awkward unit.
 _ALL_WHOLE = 2.0**52  # From here on, float64 has no fractions.

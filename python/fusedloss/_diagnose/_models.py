@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-import fusedloss as fl
-from fusedloss._diagnose._simplex import minimise
-from fusedloss._order import Floats
+from fusedloss._inputs import Floats
+from fusedloss._losses.loss import Loss
+from fusedloss._losses.residual import MAE, Cauchy, HalfSquaredError, Huber
+from fusedloss._numerics._simplex import minimise
 
 _NODES = 400
 _TOLERANCE = 3e-6  # In log-likelihood a point: far below a near tie.
@@ -49,19 +50,19 @@ class Model:
         mass = self.density((edges[:-1] + edges[1:]) / 2) * np.diff(edges)
         return edges[1:], np.cumsum(mass) / mass.sum()
 
-    def _as_loss(self) -> tuple["fl.Loss", float, float]:
+    def _as_loss(self) -> tuple[Loss, float, float]:
         """At scale 1, the density is exp(−factor · loss) / area."""
         if self.family == "gaussian":
-            return fl.HalfSquaredError(), 1.0, _ROOT_TWO_PI
+            return HalfSquaredError(), 1.0, _ROOT_TWO_PI
         if self.family == "laplace":
-            return fl.MAE(), 1.0, 2.0
+            return MAE(), 1.0, 2.0
         if self.family == "huber":
             delta = self.shape
             core = _ROOT_TWO_PI * math.erf(delta / math.sqrt(2))
-            return fl.Huber(delta), 1.0, core + 2 * math.exp(-(delta**2) / 2) / delta
+            return Huber(delta), 1.0, core + 2 * math.exp(-(delta**2) / 2) / delta
         df = self.shape
         area = math.sqrt(df * math.pi) * math.exp(math.lgamma(df / 2) - math.lgamma((df + 1) / 2))
-        return fl.Cauchy(math.sqrt(df)), (df + 1) / df, area
+        return Cauchy(math.sqrt(df)), (df + 1) / df, area
 
 
 def fit_models(ordered: Floats) -> list[Model]:

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-import fusedloss as fl
-from fusedloss._call import Call
-from fusedloss._keywords import NanPolicy, choice
-from fusedloss._order import Floats, moderate, quantiles
-from fusedloss._plain import plain
+from fusedloss._engine._for_numpy import computable
+from fusedloss._engine._keywords import NanPolicy, choice
+from fusedloss._inputs import Element, Floats, InputError
+from fusedloss._losses.scores import Bias
+from fusedloss._numerics._order import moderate, quantiles
 
+_BIAS = Bias()
 _FEWEST = 30
 # More pairs would only sharpen differences that are far below a near tie.
 _MOST = 1 << 15
@@ -34,16 +35,16 @@ class Pairs(NamedTuple):
 def read_pairs(y_true: Any, y_pred: Any, sample_weight: Any, nan_policy: NanPolicy) -> Pairs:
     """Raises unless there are enough finite residuals that differ."""
     choice("nan_policy", nan_policy, ("raise", "omit"))
-    arrays = Call(y_true, y_pred, None, sample_weight).arrays
-    target, prediction = np.broadcast_arrays(plain(arrays.target), plain(arrays.prediction))
-    weight = None if arrays.weight is None else np.broadcast_to(plain(arrays.weight), target.shape)
+    call = _BIAS._plan.call(y_true, y_pred, (), {}, sample_weight)
+    target, prediction = np.broadcast_arrays(*map(computable, call.arrays[:2]))
+    weight = None if call.weight is None else np.broadcast_to(computable(call.weight), target.shape)
     missing = np.isnan(target) if nan_policy == "omit" else np.False_
     if weight is not None:
         missing = missing | (weight == 0)
     count = target.size - int(np.count_nonzero(missing))
     if count < _FEWEST:
         raise ValueError(f"diagnose needs at least {_FEWEST} residuals, and there are {count}")
-    bias = fl.Bias()(y_true, y_pred, sample_weight=sample_weight, nan_policy=nan_policy)
+    bias = _BIAS._compute(call, 0, "mean", None, nan_policy, None)
     if not math.isfinite(bias):
         _refuse_infinity({"y_true": target, "y_pred": prediction}, missing)
 
@@ -123,5 +124,6 @@ def _spacing(values: NDArray[Any]) -> Floats:
 def _refuse_infinity(arrays: dict[str, NDArray[Any]], missing: Any) -> None:
     for name, array in arrays.items():
         for index in np.argwhere(np.isinf(array) & ~missing)[:1].tolist():
-            raise ValueError(f"{name}{index} is {array[*index]}, but diagnose needs finite values")
+            found = Element.holding(name, tuple(index), array[*index])
+            raise InputError(found, "but diagnose needs finite values")
     raise ValueError("the sum of the residuals overflows float64: rescale y_true and y_pred")

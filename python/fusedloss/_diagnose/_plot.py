@@ -8,14 +8,14 @@ from fusedloss._diagnose._amounts import Amounts
 from fusedloss._diagnose._compare import Contest
 from fusedloss._diagnose._lattice import dither
 from fusedloss._diagnose._spread import Spread, block_edges
-from fusedloss._order import Floats
+from fusedloss._inputs import Floats
 
 try:
     from matplotlib import pyplot
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 except ImportError as error:
-    raise ImportError('plot() needs Matplotlib: pip install "fusedloss[plot]"') from error
+    raise ImportError('plot() needs Matplotlib: pip install ".[plot]"') from error
 
 _DATA = "0.75"
 _COLOURS = {

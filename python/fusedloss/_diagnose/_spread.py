@@ -8,7 +8,8 @@ from statistics import NormalDist
 import numpy as np
 from numpy.typing import NDArray
 
-from fusedloss._order import Floats, median, quantiles
+from fusedloss._inputs import Floats
+from fusedloss._numerics._order import median, quantiles
 
 Edges = NDArray[np.intp]
 

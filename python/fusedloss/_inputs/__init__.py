@@ -3,15 +3,19 @@
 No other library is imported here: whoever holds one of its objects has imported it already.
 """
 
-from fusedloss._inputs._arrays import Input, Masked, as_float64
+from fusedloss._inputs._arrays import Floats, Input, Masked, as_float64, is_single, repeated
 from fusedloss._inputs._convert import as_input
 from fusedloss._inputs._dimensions import Dimensions, dimensions_of, leader_of
+from fusedloss._inputs._errors import Element, InputError
 from fusedloss._inputs._labels import align_by_name, check_labels, columns_of
 from fusedloss._inputs._units import check_units
 
 __all__ = [
     "Dimensions",
+    "Element",
+    "Floats",
     "Input",
+    "InputError",
     "Masked",
     "align_by_name",
     "as_float64",
@@ -20,5 +24,7 @@ __all__ = [
     "check_units",
     "columns_of",
     "dimensions_of",
+    "is_single",
     "leader_of",
+    "repeated",
 ]

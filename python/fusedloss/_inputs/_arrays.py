@@ -37,6 +37,20 @@ class Masked(NamedTuple):
 
 
 Input: TypeAlias = NDArray[Any] | Masked
+Floats: TypeAlias = NDArray[np.float64]
+
+
+def is_single(given: Input) -> bool:
+    """Whether it is float32 or a narrower float, which makes elementwise results float32."""
+    dtype = (given.values if isinstance(given, Masked) else given).dtype
+    return dtype.kind in "fV" and dtype.itemsize <= 4
+
+
+def repeated(given: Input, shape: tuple[int, ...]) -> Input:
+    """A scalar in any shape, in no more memory. An array of that shape stays as it is."""
+    if isinstance(given, Masked):
+        return Masked(*(np.broadcast_to(part, shape) for part in given))
+    return given if given.shape == shape else np.broadcast_to(given, shape)
 
 
 def as_float64(given: Input) -> NDArray[np.float64]:

@@ -2,25 +2,27 @@
 
 import math
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from fusedloss._call import PREDICTION, TARGET, THIRD
-from fusedloss._losses.parameters import Link, Linked, set_number, set_positive
-from fusedloss._losses.residual import SQUARED
-from fusedloss._statistic import Statistic
+from fusedloss._engine._description import (
+    PREDICTION,
+    Argument,
+    Curvature,
+    Description,
+    Estimate,
+    Link,
+    Pooling,
+    Statistic,
+    magnitude,
+)
+from fusedloss._losses.loss import Loss
+from fusedloss._losses.parameters import _Linked, set_number, set_positive
+from fusedloss._losses.residual import MEAN, MINIMUM, SQUARED, HalfSquaredError
 
 
-class _OfMean(Linked):
-    """A loss whose link applies to the prediction."""
-
-    @property
-    def _prediction_form(self) -> str:
-        return "a logarithm" if self._parameters()["link"] == "log" else super()._prediction_form
-
-
-class Poisson(_OfMean):
+class Poisson(_Linked):
     """μ − y·log μ, for counts y ≥ 0. It estimates the mean.
 
     The prediction is μ, or log μ with `link="log"`. `full` adds log Γ(y + 1).
@@ -28,6 +30,7 @@ class Poisson(_OfMean):
 
     link: Link = "identity"
     full: bool = False
+    _variants: ClassVar[tuple[Mapping[str, Any], ...]] = (*_Linked._variants, {"full": True})
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -35,17 +38,23 @@ class Poisson(_OfMean):
             raise ValueError(f"full must be True or False, not {self.full!r}")
         object.__setattr__(self, "full", bool(self.full))
 
-    def _statistics(self) -> tuple[Statistic, ...]:
-        return (Statistic(f"{'full_' if self.full else ''}poisson_{self.link}"),)
+    def _describe(self) -> Description:
+        needs = "a prediction ≥ 0, and > 0 wherever the target is"
+        return Description(
+            name="Poisson",
+            pooling=Pooling(Statistic(f"{'full_' if self.full else ''}poisson_{self.link}")),
+            target=Argument("y_true", "a target ≥ 0", 0),
+            predicted=(Argument("y_pred", needs, 0, self.link),),
+            estimates=MEAN,
+            curvature="logarithm",
+            rounds_exponential=self.full and self.link == "log",
+        )
 
-    def _needs(self) -> Mapping[int, str]:
-        return {
-            TARGET: "a target ≥ 0",
-            PREDICTION: "a prediction ≥ 0, and > 0 wherever the target is",
-        }
+    def _stand_in(self) -> Loss:
+        return Poisson(self.link)
 
 
-class Tweedie(_OfMean):
+class Tweedie(_Linked):
     """The unit deviance of a Tweedie distribution. It estimates the mean.
 
     `power` is ≤ 0 or ≥ 1: 0 is Gaussian, 1 Poisson, 2 Gamma and 3 inverse Gaussian. The prediction
@@ -60,38 +69,57 @@ class Tweedie(_OfMean):
         rule = "a finite number ≤ 0 or ≥ 1"
         set_number(self, "power", rule, lambda power: math.isfinite(power) and not 0 < power < 1)
 
-    def _statistics(self) -> tuple[Statistic, ...]:
+    def _describe(self, *, takes_zero: bool = True) -> Description:
         if self.power == 0 and self.link == "identity":
-            return (SQUARED,)
-        return (Statistic(f"tweedie_{self.link}", (self.power,)),)
-
-    def _needs(self) -> Mapping[int, str]:
+            return Description(
+                name="Tweedie",
+                pooling=Pooling(SQUARED),
+                estimates=MEAN,
+                curvature="quadratic",
+                of_residual=True,
+                accuracy="digits",
+            )
         at_power = f"at power {self.power:g}"
-        return {
-            TARGET: f"a target {'>' if self.power >= 2 else '≥'} 0 {at_power}",
-            PREDICTION: f"a prediction > 0 {at_power}"
-            + (", or 0 where the target is 0" if self.power < 2 else ""),
-        }
+        target = f"a target {'>' if self.power >= 2 else '≥'} 0 {at_power}"
+        takes_zero = takes_zero and self.power < 2
+        mean = f"a prediction > 0 {at_power}" + ", or 0 where the target is 0" * takes_zero
+        return Description(
+            name="Tweedie",
+            pooling=Pooling(magnitude(f"tweedie_{self.link}", self.power, takes_zero)),
+            target=Argument("y_true", target, 0 if self.power > 0 else -math.inf),
+            predicted=(Argument("y_pred", mean, 0, self.link),),
+            estimates=MEAN,
+            curvature="logarithm",
+            accuracy="digits",
+            rounds_exponential=self.link == "log",
+            is_deviance=True,
+        )
+
+    def _stand_in(self) -> Loss:
+        return HalfSquaredError() if self._description.curvature == "quadratic" else self
 
 
-class _TwoParameter(Linked):
-    """A loss whose link applies to a third argument, which sets the spread."""
+class _TwoParameter(_Linked):
+    """A loss whose link applies to its second predicted argument, which sets the spread."""
 
-    _kernel: ClassVar[str]
-
-    @property
-    def _third_form(self) -> str:
-        logarithm = "the logarithm of " if self._parameters()["link"] == "log" else ""
-        return logarithm + ("a variance" if self._third == "variance" else "a scale")
-
-    def _statistics(self) -> tuple[Statistic, ...]:
-        return (Statistic(f"{self._kernel}_{self._parameters()['link']}", self._constants()),)
-
-    def _constants(self) -> tuple[float, ...]:
-        return ()
-
-    def _needs(self) -> Mapping[int, str]:
-        return {THIRD: f"a {self._third} > 0"}
+    def _of(
+        self,
+        statistic: Statistic,
+        spread: Literal["variance", "scale", "std"],
+        estimates: Estimate,
+        curvature: Curvature,
+    ) -> Description:
+        """The description of a location and a spread. The link completes the kernel's name."""
+        link = self._parameters()["link"]
+        meaning, power = ("a variance", 2) if spread == "variance" else ("a scale", 1)
+        return Description(
+            name=type(self).__name__,
+            pooling=Pooling(statistic._replace(kernel=f"{statistic.kernel}_{link}")),
+            predicted=(PREDICTION, Argument(spread, f"a {spread} > 0", 0, link, meaning, power)),
+            estimates=estimates,
+            curvature=curvature,
+            of_residual=True,
+        )
 
 
 class GaussianNLL(_TwoParameter):
@@ -101,11 +129,11 @@ class GaussianNLL(_TwoParameter):
     """
 
     link: Link = "identity"
-    _kernel: ClassVar[str] = "gaussian"
-    _third: ClassVar[str] = "variance"
+    _constant: ClassVar[float] = math.log(math.tau) / 2
 
-    def _constants(self) -> tuple[float, ...]:
-        return (math.log(math.tau) / 2,)
+    def _describe(self) -> Description:
+        statistic = Statistic("gaussian", (self._constant,))
+        return self._of(statistic, "variance", Estimate("mean_and_variance"), "smooth")
 
 
 class LaplaceNLL(_TwoParameter):
@@ -115,8 +143,9 @@ class LaplaceNLL(_TwoParameter):
     """
 
     link: Link = "identity"
-    _kernel: ClassVar[str] = "laplace"
-    _third: ClassVar[str] = "scale"
+
+    def _describe(self) -> Description:
+        return self._of(Statistic("laplace"), "scale", Estimate("median_and_deviation"), "kinked")
 
 
 class StudentTNLL(_TwoParameter):
@@ -127,15 +156,13 @@ class StudentTNLL(_TwoParameter):
 
     df: float = 4.0
     link: Link = "identity"
-    _kernel: ClassVar[str] = "student_t"
-    _third: ClassVar[str] = "scale"
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
         set_positive(self, "df")
 
-    def _constants(self) -> tuple[float, ...]:
-        return (self.df,)
+    def _describe(self) -> Description:
+        return self._of(Statistic("student_t", (self.df,)), "scale", MINIMUM, "smooth")
 
 
 class GaussianCRPS(_TwoParameter):
@@ -145,5 +172,6 @@ class GaussianCRPS(_TwoParameter):
     """
 
     link: Link = "identity"
-    _kernel: ClassVar[str] = "gaussian_crps"
-    _third: ClassVar[str] = "std"
+
+    def _describe(self) -> Description:
+        return self._of(magnitude("gaussian_crps"), "std", MINIMUM, "smooth")

@@ -1,16 +1,15 @@
 """Checks a loss's parameters, and stores them as plain Python values."""
 
 import math
-from collections.abc import Callable
-from typing import Any, Literal, TypeAlias
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, get_args
 
 import numpy as np
 
+from fusedloss._engine._description import Link
+from fusedloss._engine._keywords import choice
 from fusedloss._inputs._tensors import without_tensors
-from fusedloss._keywords import choice
-from fusedloss._loss import Loss
-
-Link: TypeAlias = Literal["identity", "log"]
+from fusedloss._losses.loss import Loss
 
 
 def as_number(name: str, given: Any, rule: str, holds: Callable[[float], bool]) -> float:
@@ -32,9 +31,15 @@ def set_non_negative(loss: Loss, name: str) -> None:
     set_number(loss, name, "a finite number ≥ 0", lambda x: 0 <= x < math.inf)
 
 
-class Linked(Loss):
+class _Linked(Loss):
     """A loss with a `link` parameter."""
 
+    _variants: ClassVar[tuple[Mapping[str, Any], ...]] = ({"link": "log"},)
+
     def _check_parameters(self) -> None:
-        links = ("identity", "log")
-        object.__setattr__(self, "link", links[choice("link", self._parameters()["link"], links)])
+        link = self._parameters()["link"]
+        choice("link", link, get_args(Link))
+        object.__setattr__(self, "link", str(link))
+
+    def _linked(self, link: Link) -> Loss:
+        return type(self)(**self._parameters() | {"link": link})

@@ -1,20 +1,28 @@
 """Losses with a level: a prediction that is too low weighs tau, and one too high 1 − tau."""
 
 import itertools
-from collections.abc import Sequence
-from typing import ClassVar
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 
+from fusedloss._engine._description import (
+    Description,
+    Estimate,
+    Statistic,
+    magnitude,
+)
 from fusedloss._inputs._tensors import without_tensors
+from fusedloss._losses.loss import Loss
 from fusedloss._losses.parameters import as_number, set_non_negative
-from fusedloss._losses.residual import ResidualLoss
-from fusedloss._statistic import Statistic
+from fusedloss._losses.residual import MINIMUM, _OfResidual
+
+_SOME_LEVELS = (0.1, 0.5, 0.9)
 
 
-class _Levelled(ResidualLoss):
+class _Levelled(_OfResidual):
     tau: float | Sequence[float] = 0.5
-    _kernel: ClassVar[str]
+    _variants: ClassVar[tuple[Mapping[str, Any], ...]] = ({"tau": _SOME_LEVELS},)
 
     def _check_parameters(self) -> None:
         given = np.asarray(without_tensors("tau", self.tau), dtype=object)
@@ -28,11 +36,14 @@ class _Levelled(ResidualLoss):
     def _levels(self) -> tuple[float, ...]:
         return tuple(self.tau) if isinstance(self.tau, Sequence) else (self.tau,)
 
-    def _statistics(self) -> tuple[Statistic, ...]:
+    def _statistic(self, kernel: str) -> Statistic:
         # A last axis of length 1 is ignored, so a single head needs no special care.
         if len(self._levels) == 1:
-            return (Statistic(self._kernel, self._levels),)
-        return (Statistic(f"{self._kernel}_heads", levels=self._levels),)
+            return magnitude(kernel, *self._levels)
+        return magnitude(f"{kernel}_heads", levels=self._levels)
+
+    def _each_head(self) -> tuple[Loss, ...]:
+        return tuple(map(type(self), self._levels))
 
 
 class Pinball(_Levelled):
@@ -43,7 +54,10 @@ class Pinball(_Levelled):
     """
 
     crossing_penalty: float = 0.0
-    _kernel: ClassVar[str] = "pinball"
+    _variants: ClassVar[tuple[Mapping[str, Any], ...]] = (
+        *_Levelled._variants,
+        {"tau": _SOME_LEVELS, "crossing_penalty": 1.0},
+    )
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -52,13 +66,19 @@ class Pinball(_Levelled):
         if self.crossing_penalty and not (rising and isinstance(self.tau, Sequence)):
             raise ValueError(f"crossing_penalty needs a sequence of rising levels, not {self.tau}")
 
-    def _statistics(self) -> tuple[Statistic, ...]:
-        if self.crossing_penalty and len(self._levels) > 1:
-            return (Statistic("pinball_ordered_heads", (self.crossing_penalty,), self._levels),)
-        return super()._statistics()
+    def _describe(self) -> Description:
+        tied = bool(self.crossing_penalty) and len(self._levels) > 1
+        statistic = self._statistic("pinball")
+        if tied:
+            statistic = magnitude(
+                "pinball_ordered_heads", self.crossing_penalty, levels=self._levels
+            )
+        # Quantiles don't cross, so a crossing penalty adds nothing at their minimum.
+        return self._of(statistic, Estimate("quantile", self._levels), "kinked", ties_heads=tied)
 
 
 class Expectile(_Levelled):
     """tau·r² where r < 0, else (1 − tau)·r². It takes a sequence of levels as `Pinball` does."""
 
-    _kernel: ClassVar[str] = "expectile"
+    def _describe(self) -> Description:
+        return self._of(self._statistic("expectile"), MINIMUM, "quadratic")

@@ -1,54 +1,72 @@
 """Symmetric losses of the residual r = y_pred − y_true."""
 
 import math
-from typing import Any, ClassVar
+from typing import Any
 
-from fusedloss._keywords import NanPolicy
-from fusedloss._loss import Loss
+from fusedloss._engine._description import (
+    Curvature,
+    Description,
+    Estimate,
+    Pooling,
+    Statistic,
+    magnitude,
+)
+from fusedloss._engine._keywords import NanPolicy
+from fusedloss._losses.loss import Loss
 from fusedloss._losses.parameters import set_non_negative, set_number, set_positive
-from fusedloss._statistic import Statistic
 
-SQUARED = Statistic("squared", (1.0,))
-HALF_SQUARED = Statistic("squared", (0.5,))
-ABSOLUTE = Statistic("absolute")
+SQUARED = magnitude("squared", 1.0)
+HALF_SQUARED = magnitude("squared", 0.5)
+ABSOLUTE = magnitude("absolute")
 
-
-class ResidualLoss(Loss):
-    _of_residual: ClassVar[bool] = True
+MEAN, MEDIAN, MINIMUM = Estimate("mean"), Estimate("median"), Estimate("minimum")
 
 
-class MSE(ResidualLoss):
+class _OfResidual(Loss):
+    def _of(
+        self, statistic: Statistic, estimates: Estimate, curvature: Curvature, **more: Any
+    ) -> Description:
+        """The description of the statistic's mean."""
+        usual: dict[str, Any] = {"pooling": Pooling(statistic), "of_residual": True}
+        name = type(self).__name__
+        return Description(name=name, estimates=estimates, curvature=curvature, **usual | more)
+
+
+class MSE(_OfResidual):
     """Squared error, r². It estimates the mean."""
 
-    def _statistics(self) -> tuple[Statistic, ...]:
-        return (SQUARED,)
+    def _describe(self) -> Description:
+        return self._of(SQUARED, MEAN, "quadratic")
+
+    def _stand_in(self) -> Loss:
+        return HalfSquaredError()
 
 
-class HalfSquaredError(ResidualLoss):
+class HalfSquaredError(_OfResidual):
     """r²/2, whose gradient is the residual itself. It estimates the mean."""
 
-    def _statistics(self) -> tuple[Statistic, ...]:
-        return (HALF_SQUARED,)
+    def _describe(self) -> Description:
+        return self._of(HALF_SQUARED, MEAN, "quadratic")
 
 
-class RMSE(ResidualLoss):
+class RMSE(_OfResidual):
     """√(mean r²), pooled over all that is reduced. It has the same minimiser as MSE."""
 
-    _rooted: ClassVar[bool] = True
-    _mean_only: ClassVar[bool] = True
+    def _describe(self) -> Description:
+        return self._of(SQUARED, MEAN, "quadratic", pooling=Pooling(SQUARED, root=True))
 
-    def _statistics(self) -> tuple[Statistic, ...]:
-        return (SQUARED,)
+    def _stand_in(self) -> Loss:
+        return HalfSquaredError()
 
 
-class MAE(ResidualLoss):
+class MAE(_OfResidual):
     """Absolute error, |r|. It estimates the median."""
 
-    def _statistics(self) -> tuple[Statistic, ...]:
-        return (ABSOLUTE,)
+    def _describe(self) -> Description:
+        return self._of(ABSOLUTE, MEDIAN, "kinked")
 
 
-class Huber(ResidualLoss):
+class Huber(_OfResidual):
     """r²/2 up to |r| = delta, and delta·(|r| − delta/2) beyond. `delta` may be infinite."""
 
     delta: float = 1.0
@@ -58,18 +76,23 @@ class Huber(ResidualLoss):
         cls, y_true: Any, y_pred: Any, *, nan_policy: NanPolicy = "raise"
     ) -> "Huber":
         """Set delta to 1.345 robust standard deviations: 1.345 · 1.4826 · the residuals' MAD."""
-        from fusedloss._constants import huber_delta
+        from fusedloss._losses.best_constant import huber_delta
 
         return cls(huber_delta(y_true, y_pred, nan_policy=nan_policy))
 
     def _check_parameters(self) -> None:
         set_number(self, "delta", "a number > 0", lambda delta: delta > 0)
 
-    def _statistics(self) -> tuple[Statistic, ...]:
-        return (HALF_SQUARED if self.delta == math.inf else Statistic("huber", (self.delta, 1.0)),)
+    def _describe(self) -> Description:
+        if self.delta == math.inf:
+            return self._of(HALF_SQUARED, MINIMUM, "quadratic")
+        return self._of(magnitude("huber", self.delta, 1.0), MINIMUM, "robust")
+
+    def _stand_in(self) -> Loss:
+        return HalfSquaredError() if self.delta == math.inf else self
 
 
-class SmoothL1(ResidualLoss):
+class SmoothL1(_OfResidual):
     """Huber(beta)/beta, which is MAE at beta = 0."""
 
     beta: float = 1.0
@@ -77,18 +100,23 @@ class SmoothL1(ResidualLoss):
     def _check_parameters(self) -> None:
         set_non_negative(self, "beta")
 
-    def _statistics(self) -> tuple[Statistic, ...]:
-        return (Statistic("huber", (self.beta, self.beta)) if self.beta else ABSOLUTE,)
+    def _describe(self) -> Description:
+        if not self.beta:
+            return self._of(ABSOLUTE, MEDIAN, "kinked")
+        return self._of(magnitude("huber", self.beta, self.beta), MINIMUM, "robust")
+
+    def _stand_in(self) -> Loss:
+        return self if self.beta else MAE()
 
 
-class LogCosh(ResidualLoss):
+class LogCosh(_OfResidual):
     """log cosh r: r²/2 near 0, and |r| − log 2 far from it."""
 
-    def _statistics(self) -> tuple[Statistic, ...]:
-        return (Statistic("log_cosh"),)
+    def _describe(self) -> Description:
+        return self._of(magnitude("log_cosh"), MINIMUM, "robust")
 
 
-class PseudoHuber(ResidualLoss):
+class PseudoHuber(_OfResidual):
     """delta²·(√(1 + (r/delta)²) − 1), a smooth Huber loss."""
 
     delta: float = 1.0
@@ -96,11 +124,11 @@ class PseudoHuber(ResidualLoss):
     def _check_parameters(self) -> None:
         set_positive(self, "delta")
 
-    def _statistics(self) -> tuple[Statistic, ...]:
-        return (Statistic("pseudo_huber", (self.delta,)),)
+    def _describe(self) -> Description:
+        return self._of(magnitude("pseudo_huber", self.delta), MINIMUM, "robust")
 
 
-class EpsilonInsensitive(ResidualLoss):
+class EpsilonInsensitive(_OfResidual):
     """max(|r| − epsilon, 0), the loss of support vector regression."""
 
     epsilon: float = 0.1
@@ -108,37 +136,38 @@ class EpsilonInsensitive(ResidualLoss):
     def _check_parameters(self) -> None:
         set_non_negative(self, "epsilon")
 
-    def _statistics(self) -> tuple[Statistic, ...]:
-        return (Statistic("epsilon_insensitive", (self.epsilon,)),)
+    def _describe(self) -> Description:
+        estimates = Estimate("median_of_edges", (self.epsilon,))
+        return self._of(magnitude("epsilon_insensitive", self.epsilon), estimates, "kinked")
 
 
-class _Robust(ResidualLoss):
+class _Robust(_OfResidual):
     """A loss that is quadratic for |r| well under c."""
 
     c: float = 1.0
-    _kernel: ClassVar[str]
 
     def _check_parameters(self) -> None:
         set_positive(self, "c")
-
-    def _statistics(self) -> tuple[Statistic, ...]:
-        return (Statistic(self._kernel, (self.c,)),)
 
 
 class Fair(_Robust):
     """c²·(|r|/c − log(1 + |r|/c)): convex, with a gradient that levels off at c."""
 
-    _kernel: ClassVar[str] = "fair"
+    def _describe(self) -> Description:
+        return self._of(magnitude("fair", self.c), MINIMUM, "robust", accuracy="digits")
 
 
 class Cauchy(_Robust):
     """(c²/2)·log(1 + (r/c)²). Far outliers lose their pull, so it is not convex."""
 
-    _kernel: ClassVar[str] = "cauchy"
+    def _describe(self) -> Description:
+        return self._of(magnitude("cauchy", self.c), MINIMUM, "robust")
 
 
 class Tukey(_Robust):
     """Tukey's biweight, (c²/6)·(1 − (1 − (r/c)²)³), which is flat beyond |r| = c. Not convex."""
 
     c: float = 4.685
-    _kernel: ClassVar[str] = "tukey"
+
+    def _describe(self) -> Description:
+        return self._of(magnitude("tukey", self.c, most=self.c * self.c / 6), MINIMUM, "robust")

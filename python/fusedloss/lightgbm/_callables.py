@@ -24,7 +24,6 @@ class Objective(BaseObjective):
     The model predicts margins, from a start of 0. `Regressor` and `train` see to both.
     """
 
-    __module__ = "fusedloss.lightgbm"
     _library = LIGHTGBM
 
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> tuple[Array, Array]:
@@ -53,7 +52,6 @@ class Metric(BaseMetric):
     `name` is its key in the evaluation log.
     """
 
-    __module__ = "fusedloss.lightgbm"
     _library = LIGHTGBM
 
     def __call__(

@@ -9,21 +9,20 @@ import numpy as np
 
 from fusedloss._boosting import _estimator
 from fusedloss._boosting._workers import Array
-from fusedloss._loss import Loss
+from fusedloss._engine._public import Public
+from fusedloss._losses.loss import Loss
 from fusedloss.lightgbm._training import METRIC_ALIASES, Score, Training
 
 # Where LightGBM has these, it warns of eval_set.
 _TAKES_EVAL_X = "eval_X" in inspect.signature(lightgbm.LGBMRegressor.fit).parameters
 
 
-class Regressor(lightgbm.LGBMRegressor):
+class Regressor(lightgbm.LGBMRegressor, metaclass=Public):
     """An `LGBMRegressor` that minimises `loss`, and predicts in the target's units.
 
     `params` are `LGBMRegressor`'s, apart from `objective`. The start and the link are stored in the
     model, so `booster_.save_model` gives one that LightGBM alone can use.
     """
-
-    __module__ = "fusedloss.lightgbm"
 
     _prepare: Callable[[dict[str, Any]], dict[str, Any]]
 

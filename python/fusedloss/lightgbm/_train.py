@@ -8,7 +8,7 @@ import lightgbm
 from fusedloss._boosting._batch import as_array
 from fusedloss._boosting._estimator import require_offset
 from fusedloss._boosting._workers import Array
-from fusedloss._loss import Loss
+from fusedloss._losses.loss import Loss
 from fusedloss.lightgbm._training import Score, Training
 
 

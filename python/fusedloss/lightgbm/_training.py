@@ -10,7 +10,7 @@ from fusedloss._boosting._batch import Batch
 from fusedloss._boosting._callables import trainable
 from fusedloss._boosting._estimator import refuse_objective
 from fusedloss._boosting._workers import Array
-from fusedloss._loss import Loss
+from fusedloss._losses.loss import Loss
 from fusedloss.lightgbm import _model
 from fusedloss.lightgbm._callables import LIGHTGBM, Metric, is_distributed
 

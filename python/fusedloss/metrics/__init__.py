@@ -11,6 +11,7 @@ multioutput
     weighted mean. "raw_values" gives an array with one value an output.
 """
 
+from fusedloss._engine._public import publish
 from fusedloss.metrics._deviances import (
     d2_tweedie_score,
     mean_gamma_deviance,
@@ -54,6 +55,4 @@ __all__ = [
     "root_mean_squared_log_error",
 ]
 
-# A pickled scorer names its function by module. The public one stays when files move.
-for _name in __all__:
-    globals()[_name].__module__ = __name__
+publish(globals())

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fusedloss._inputs import Masked, as_float64, as_input
+from fusedloss._inputs import Element, InputError, Masked, as_float64, as_input
 
 
 class InvalidArgumentError(ValueError, TypeError):
@@ -41,17 +41,13 @@ def as_number(name: str, given: Any, rule: str, holds: Callable[[float], bool]) 
     raise InvalidArgumentError(f"{name} must be {rule}, not {given!r}")
 
 
-def describe(name: str, array: NDArray[Any], flat_index: int) -> str:
-    """An element and its value, for an error."""
-    index = np.unravel_index(flat_index, array.shape)
-    value = "NaN or missing" if np.isnan(array[index]) else str(array[index])
-    return f"{name}[{', '.join(map(str, index))}] is {value}"
-
-
 def require(name: str, array: NDArray[Any], valid: NDArray[np.bool_], rule: str) -> None:
     """Refuse the first element that is not valid."""
     if not valid.all():
-        raise ValueError(f"{describe(name, array, int(valid.argmin()))}, but {rule}") from None
+        place = tuple(map(int, np.unravel_index(valid.argmin(), array.shape)))
+        found = Element.holding(name, place, array[place])
+        found = found._replace(shown="NaN or missing") if found.shown == "NaN" else found
+        raise InputError(found, f"but {rule}") from None
 
 
 def require_weights(name: str, weights: NDArray[Any]) -> None:

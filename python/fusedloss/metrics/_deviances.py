@@ -4,23 +4,24 @@ import functools
 import math
 import sys
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from fusedloss import _core
-from fusedloss._call import PREDICTION
+from fusedloss._engine._description import Statistic
+from fusedloss._engine._plan import Plan
+from fusedloss._engine._runtime import guarded
+from fusedloss._engine._scaled import Scaled
 from fusedloss._losses.likelihood import Tweedie
-from fusedloss._runtime import guarded
-from fusedloss._statistic import Statistic
+from fusedloss._losses.scores import RESIDUAL, TARGET_VARIANCE
 from fusedloss.metrics._arguments import as_number
-from fusedloss.metrics._sample import Floats, Sample, Sweep
-from fusedloss.metrics._variance import TARGET_VARIANCE
+from fusedloss.metrics._sample import Sample, plan_of
 
 # A variance's state ends with its mean and its sum of squares, each in two parts. Unlike a sum
 # divided by a count, that mean is exact for a constant target.
 _MEAN_FIELDS = slice(-4, -2)
-_TARGET = Sweep(Statistic("target"))
+_TARGET = plan_of(Statistic("target"))
 
 
 @guarded
@@ -62,34 +63,28 @@ def d2_tweedie_score(
     sample.require_one_output()
     if sample.is_too_short_to_score():
         return math.nan
-    statistics, mean = _deviance_and_mean(sample, power)
+    own, mean = _deviance_and_mean(sample, power)
     if power < 0 and mean == 0:
         mean = sys.float_info.min  # These powers have a limit there.
     if power != 0 and mean <= 0:
         message = f"d2_tweedie_score is undefined at power {power:g}: y_true has mean {mean:g}"
         warnings.warn(message, RuntimeWarning, stacklevel=3)
         return math.nan
-    if power != 0:
-        own = None if statistics is None else statistics[0]
-        deviances = sample.against_constant(_deviance(power), own, np.array([mean]))
-    elif statistics is None:
-        deviances = tuple(sample.summarise_widely(_deviance(power, TARGET_VARIANCE)).for_ratio())
+    if power == 0:
+        deviances = own.for_ratio()[:2]
     else:
-        deviances = statistics[0], statistics[1]
+        deviances = sample.against_constant(_deviance(sample.metric, power), own, np.array([mean]))
     deviance, null_deviance = (float(each[0]) for each in deviances)
     if null_deviance == 0:
         raise ZeroDivisionError("d2_tweedie_score has no deviance to explain: y_true is constant")
     return 1 - deviance / null_deviance
 
 
-def _deviance_and_mean(sample: Sample, power: float) -> tuple[Floats | None, float]:
-    """The deviance and the target's variance, unless they are out of range; the target's mean."""
-    sweep = _deviance(power, TARGET_VARIANCE)
-    try:
-        states = sample.summarise(sweep, finished=False)
-        return _core.finish_strictly(sweep.kernels, states), sum(states[_MEAN_FIELDS, 0].tolist())
-    except _core.OutOfRange:
-        return None, sample.summarise_widely(_TARGET).floats().item()
+def _deviance_and_mean(sample: Sample, power: float) -> tuple[Scaled, float]:
+    """The deviance and the target's variance, and the target's mean."""
+    found, states = sample.summarise_with_states(_deviance(sample.metric, power, TARGET_VARIANCE))
+    mean = sample.means(_TARGET).item() if states is None else sum(states[_MEAN_FIELDS, 0].tolist())
+    return found, mean
 
 
 def _read_power(given: Any) -> float:
@@ -99,17 +94,12 @@ def _read_power(given: Any) -> float:
 
 def _mean_deviance(sample: Sample, power: float) -> float:
     sample.require_one_output()
-    return sample.means(_deviance(power)).item()
+    return sample.means(_deviance(sample.metric, power)).item()
 
 
 @functools.lru_cache(maxsize=64)
-def _deviance(power: float, *others: Statistic) -> Sweep:
-    loss = Tweedie(power)
+def _deviance(metric: str, power: float, *others: Statistic) -> Plan:
+    # scikit-learn refuses a prediction of 0, even for a target of 0.
+    deviance = replace(Tweedie(power)._describe(takes_zero=False), name=metric)
     # Above power 2 the deviance has a finite limit at an infinite prediction. The residual hasn't.
-    witness = [Statistic("residual")] if power > 2 else []
-    # The further parameter refuses a prediction of 0 for a target of 0, as scikit-learn does.
-    (deviance,) = loss._statistics()
-    if power != 0:
-        deviance = deviance._replace(parameters=(power, 1.0))
-    needs = {**loss._needs(), PREDICTION: f"a prediction > 0 at power {power:g}"}
-    return Sweep(deviance, *witness, *others, needs=needs)
+    return plan_of(deviance, *[RESIDUAL] * (power > 2), *others)

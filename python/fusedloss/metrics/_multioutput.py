@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fusedloss._scaled import average
+from fusedloss._engine._scaled import average
+from fusedloss._inputs import Floats
 from fusedloss.metrics._arguments import InvalidArgumentError, as_array, require_weights
-from fusedloss.metrics._sample import Floats, Sample
+from fusedloss.metrics._sample import Sample
 
 Multioutput = str | Floats
 

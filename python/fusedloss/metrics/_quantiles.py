@@ -1,6 +1,5 @@
 """The pinball loss, and the metrics that need a median or another quantile."""
 
-import contextlib
 import functools
 import math
 from typing import Any
@@ -8,15 +7,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fusedloss import _core, _order
-from fusedloss._keywords import ALL_AXES, REDUCTIONS
-from fusedloss._runtime import guarded
-from fusedloss._statistic import Statistic
+from fusedloss._engine._call import Call
+from fusedloss._engine._description import Statistic
+from fusedloss._engine._plan import Plan
+from fusedloss._engine._runtime import guarded
+from fusedloss._engine._single import compute
+from fusedloss._inputs import Floats
+from fusedloss._numerics import _order
 from fusedloss.metrics._arguments import as_number
 from fusedloss.metrics._multioutput import combine, narrowed, read_multioutput, share_explained
-from fusedloss.metrics._sample import ABSOLUTE_ERROR, RAISE, Floats, Sample, Sweep
+from fusedloss.metrics._sample import ABSOLUTE_ERROR, Sample, plan_of
 
-_ELEMENTWISE = REDUCTIONS.index("none")
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
@@ -43,7 +44,7 @@ def median_absolute_error(
     """The median of |y_pred − y_true|: the midpoint, where the weight splits evenly between two."""
     sample = Sample("median_absolute_error", y_true, y_pred, sample_weight)
     how = read_multioutput(multioutput, sample)
-    single = _is_single(np.promote_types(sample.target.dtype, sample.prediction.dtype))
+    single = _is_single(np.promote_types(sample.y_true.dtype, sample.y_pred.dtype))
     errors = _absolute_errors(sample, single)
     if sample.weights is None:
         medians = _medians_in_place(errors)
@@ -104,9 +105,8 @@ def _absolute_errors(sample: Sample, single: bool) -> NDArray[Any]:
         return exact.T.astype(np.float64, order="C")
     dtype = np.float32 if single and total < _FLOAT32_MAX else np.float64
     errors = np.empty((sample.outputs, sample.rows), dtype)
-    (kernel,) = ABSOLUTE_ERROR.kernels
-    arrays = (sample.target.T, sample.prediction.T, None, None)
-    _core.compute(kernel, arrays, 0, _ELEMENTWISE, ALL_AXES, RAISE, (errors,), False)
+    call = Call.of_arrays(ABSOLUTE_ERROR.signature, (sample.y_true.T, sample.y_pred.T, None))
+    compute(ABSOLUTE_ERROR, call, 0, "none", None, "raise", (errors,))
     return errors
 
 
@@ -119,14 +119,14 @@ def _medians_in_place(rows: NDArray[Any]) -> Floats:
 
 
 @functools.lru_cache(maxsize=64)
-def _pinball(alpha: float) -> Sweep:
-    return Sweep(Statistic("pinball", (alpha,)))
+def _pinball(alpha: float) -> Plan:
+    return plan_of(Statistic("pinball", (alpha,)))
 
 
 def _mean_pinball(sample: Sample, alpha: float) -> Floats:
     if alpha == 1:
         # The kernel has no level 1, but that is level 0 with the arrays exchanged.
-        sample.target, sample.prediction, alpha = sample.prediction, sample.target, 0.0
+        sample.arrays, alpha = (sample.y_pred, sample.y_true, sample.weight), 0.0
     return sample.means(_pinball(alpha))
 
 
@@ -134,14 +134,13 @@ def _d2_pinball(sample: Sample, alpha: float) -> Floats:
     if alpha in (0, 1):  # The least or the greatest target loses nothing.
         losses = _mean_pinball(sample, alpha)
         return share_explained(losses, np.zeros_like(losses))
-    sweep, own = _pinball(alpha), None
-    with contextlib.suppress(_core.OutOfRange):
-        own = sample.summarise(sweep)[0]
-    columns = sample.target.T
+    plan = _pinball(alpha)
+    own = sample.summarise(plan)
+    columns = sample.y_true.T
     if sample.weights is not None:  # It takes several passes, which strides would slow down.
         columns = np.ascontiguousarray(columns)
     lower, _ = _order.quantile_bounds(columns, [alpha], sample.weights)
     # The loss is flat between the bounds. The lower is a target, so float32 can stay float32.
-    single = _is_single(sample.target.dtype) and _is_single(sample.prediction.dtype)
+    single = _is_single(sample.y_true.dtype) and _is_single(sample.y_pred.dtype)
     constants = lower.T.astype(np.float32 if single else np.float64)
-    return share_explained(*sample.against_constant(sweep, own, constants))
+    return share_explained(*sample.against_constant(plan, own, constants))

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from fusedloss import _core
+from fusedloss._engine._plan import Plan
+from fusedloss._engine._runtime import guarded
 from fusedloss._losses.residual import SQUARED
-from fusedloss._runtime import guarded
-from fusedloss._statistic import Statistic
+from fusedloss._losses.scores import RESIDUAL_VARIANCE, TARGET_VARIANCE
 from fusedloss.metrics._arguments import InvalidArgumentError
 from fusedloss.metrics._multioutput import (
     VARIANCE_AVERAGES,
@@ -18,11 +18,10 @@ from fusedloss.metrics._multioutput import (
     share_explained,
     shares_of,
 )
-from fusedloss.metrics._sample import Sample, Sweep
+from fusedloss.metrics._sample import Sample, plan_of
 
-TARGET_VARIANCE = Statistic("target", reducer="spread")
-_R2 = Sweep(SQUARED, TARGET_VARIANCE)
-_EXPLAINED_VARIANCE = Sweep(Statistic("residual", reducer="spread"), TARGET_VARIANCE)
+_R2 = plan_of(SQUARED, TARGET_VARIANCE)
+_EXPLAINED_VARIANCE = plan_of(RESIDUAL_VARIANCE, TARGET_VARIANCE)
 
 
 @guarded
@@ -72,18 +71,13 @@ def _check_flag(force_finite: object) -> None:
         raise InvalidArgumentError(f"force_finite must be True or False, not {force_finite!r}")
 
 
-def _score(sweep: Sweep, sample: Sample, how: Multioutput, force_finite: bool) -> Any:
-    try:
-        statistics = sample.summarise(sweep)
-        sizes = statistics[1]
-    except _core.OutOfRange:
-        wide = sample.summarise_widely(sweep)
-        statistics = wide.for_ratio()
-        varying = wide.mantissas[1] != 0
-        sizes = wide.floats(wide.exponents[1].max(where=varying, initial=wide.exponents.min()))[1]
+def _score(plan: Plan, sample: Sample, how: Multioutput, force_finite: bool) -> Any:
+    found = sample.summarise(plan)
+    statistics = found.for_ratio()
     unexplained, variance = statistics[0], statistics[1]
     # Unforced, a constant target gives NumPy's RuntimeWarning, as it does in scikit-learn.
     scores = share_explained(unexplained, variance) if force_finite else 1 - unexplained / variance
     if isinstance(how, str) and how == "variance_weighted":
+        sizes = found.relative(1)
         how = shares_of(sizes) if sizes.any() else "uniform_average"
     return combine(scores, how, sample)

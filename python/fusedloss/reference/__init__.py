@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from fusedloss._keywords import Axis, NanPolicy, Reduction
-from fusedloss._loss import Loss
-from fusedloss._outputs import unnest
+from fusedloss._engine._keywords import Axis, NanPolicy, Reduction
+from fusedloss._engine._outputs import unnest
+from fusedloss._engine._single import check_request
+from fusedloss._losses.loss import Loss
 from fusedloss.reference._problem import Problem, read
 from fusedloss.reference._reduce import solve
 
@@ -21,16 +22,17 @@ def value(
     loss: Loss,
     y_true: Any,
     y_pred: Any,
-    third: Any = None,
-    *,
+    *further: Any,
     sample_weight: Any = None,
     reduction: Reduction = "mean",
     axis: Axis = None,
     nan_policy: NanPolicy = "raise",
     out: Any = None,
+    **named: Any,
 ) -> Any:
     """What `loss(y_true, y_pred)` should return."""
-    problem = read(loss, y_true, y_pred, third, sample_weight, reduction, axis, nan_policy)
+    call = loss._plan.call(y_true, y_pred, further, named, sample_weight)
+    problem = read(loss, call, reduction, axis, nan_policy)
     return _results(problem, 0, out)[0]
 
 
@@ -38,16 +40,17 @@ def value_and_grad(
     loss: Loss,
     y_true: Any,
     y_pred: Any,
-    third: Any = None,
-    *,
+    *further: Any,
     sample_weight: Any = None,
     reduction: Reduction = "mean",
     axis: Axis = None,
     nan_policy: NanPolicy = "raise",
     out: Any = None,
+    **named: Any,
 ) -> tuple[Any, ...]:
     """What `loss.value_and_grad(y_true, y_pred)` should return."""
-    problem = read(loss, y_true, y_pred, third, sample_weight, reduction, axis, nan_policy)
+    call = loss._plan.call(y_true, y_pred, further, named, sample_weight)
+    problem = read(loss, call, reduction, axis, nan_policy)
     return _results(problem, 1, out)
 
 
@@ -55,39 +58,36 @@ def value_grad_hess(
     loss: Loss,
     y_true: Any,
     y_pred: Any,
-    third: Any = None,
-    *,
+    *further: Any,
     sample_weight: Any = None,
     reduction: Reduction = "mean",
     axis: Axis = None,
     nan_policy: NanPolicy = "raise",
     out: Any = None,
+    **named: Any,
 ) -> tuple[Any, ...]:
     """What `loss.value_grad_hess(y_true, y_pred)` should return."""
-    problem = read(loss, y_true, y_pred, third, sample_weight, reduction, axis, nan_policy)
+    call = loss._plan.call(y_true, y_pred, further, named, sample_weight)
+    problem = read(loss, call, reduction, axis, nan_policy)
     return _results(problem, 2, out)
 
 
 def _results(problem: Problem, order: int, out: Any) -> tuple[Any, ...]:
-    loss, elementwise = problem.point.loss, problem.reduction == "none"
-    if order and not loss._differentiable:
-        raise TypeError(f"{problem.point.name} is a score: it has a value, and no gradient")
-    if out is not None and not (order or elementwise):
-        raise ValueError('in a plain call, out takes the array of reduction="none"')
+    call, reduction = problem.call, problem.reduction
+    check_request(problem.point.loss._description, order, reduction, "raise")
+    buffers = () if out is None else unnest(out, order, reduction, call)
+    count = len(call.predicted)
     results: list[Any] = [result.value for result in solve(problem)]
-    if not elementwise and results[0].ndim == 0:
+    if reduction != "none" and results[0].ndim == 0:
         results[0] = float(results[0])
-    if problem.scalar_third:
-        results[2::2] = map(float, results[2::2])
-    if out is not None:
-        buffers = list(unnest(out, order, problem.call))
-        if not loss._third:
-            del buffers[2::2]
-        for position, buffer in enumerate(buffers):
-            if buffer is not None:
-                with np.errstate(over="ignore"):
-                    buffer[...] = results[position]
-                results[position] = buffer
-    if loss._third:
-        results[1:] = tuple(results[1:3]), tuple(results[3:])
+    for position in range(1, len(results)):
+        if call.scalars >> (position - 1) % count & 1:
+            results[position] = float(results[position])
+    for position, buffer in enumerate(buffers):
+        if buffer is not None:
+            with np.errstate(over="ignore"):
+                buffer[...] = results[position]
+            results[position] = buffer
+    if count > 1:
+        results[1:] = tuple(results[1 : 1 + count]), tuple(results[1 + count :])
     return tuple(results[: order + 1])

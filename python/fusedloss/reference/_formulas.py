@@ -6,8 +6,8 @@ from functools import singledispatch
 
 import numpy as np
 
-from fusedloss._loss import Loss
 from fusedloss._losses import likelihood, quantile, relative, residual, scores
+from fusedloss._losses.loss import Loss
 from fusedloss.reference._problem import Point
 from fusedloss.reference._special import (
     STIRLING_FROM,
@@ -31,7 +31,7 @@ from fusedloss.reference._special import (
 # A full likelihood that stays clear of 0 has no excuse for terms much larger than itself.
 _MOST_CANCELLATION = 8
 
-# Value, gradient and Hessian; then the gradient and Hessian for the third argument, if any.
+# Value, gradient and Hessian; then the gradient and Hessian for each further predicted argument.
 Terms = tuple[Number | Sized, ...]
 
 
@@ -228,15 +228,15 @@ def _tweedie(loss: likelihood.Tweedie, x: Point) -> Terms:
 @formula.register
 def _gaussian(loss: likelihood.GaussianNLL, x: Point) -> Terms:
     log_link = loss.link == "log"
-    x.require("variance", (x.third > 0) | log_link, "a variance > 0")
-    precision = np.exp(-x.third) if log_link else 1 / x.third
-    log_variance = x.third if log_link else np.log(x.third)
+    x.require("variance", (x.spread > 0) | log_link, "a variance > 0")
+    precision = np.exp(-x.spread) if log_link else 1 / x.spread
+    log_variance = x.spread if log_link else np.log(x.spread)
     slope = times(x.r, precision)
     half_square = times(slope / 2, x.r)
     value = add(half_square, log_variance / 2, math.log(2 * math.pi) / 2)
     if log_link:
         return value, slope, precision, add(-half_square, 0.5), half_square
-    return value, slope, precision, *_from_log(x.third, -half_square, 0.5, half_square)
+    return value, slope, precision, *_from_log(x.spread, -half_square, 0.5, half_square)
 
 
 @formula.register
@@ -283,9 +283,9 @@ def _gaussian_crps(loss: likelihood.GaussianCRPS, x: Point) -> Terms:
 def _scale(link: str, x: Point) -> tuple[Array, Array]:
     """The scale and its logarithm."""
     if link == "log":
-        return np.exp(x.third), x.third
-    x.require(str(x.loss._third), x.third > 0, "a scale > 0")
-    return x.third, np.log(x.third)
+        return np.exp(x.spread), x.spread
+    x.require(x.call.names[2], x.spread > 0, "a scale > 0")
+    return x.spread, np.log(x.spread)
 
 
 def _from_log(t: Array, varying: Array, constant: float, second: Array) -> tuple[Sized, Sized]:

@@ -1,14 +1,14 @@
 """A call's arguments as whole float64 arrays, and the checks on what they hold."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from fusedloss._call import Call
-from fusedloss._inputs import Input, Masked, as_float64
-from fusedloss._keywords import NAN_POLICIES, REDUCTIONS, Axis, choice
-from fusedloss._loss import Loss
+from fusedloss._engine._call import Call
+from fusedloss._engine._keywords import Axis
+from fusedloss._engine._single import check_request
+from fusedloss._inputs import Input, InputError, Masked, as_float64, is_single
+from fusedloss._losses.loss import Loss
 from fusedloss.reference._special import Array
 
 Precision = type[np.float32] | type[np.float64]
@@ -19,11 +19,17 @@ class Point:
     """Float64 arrays of the prediction's shape. A missing value is NaN; `w` is 0 if left out."""
 
     loss: Loss
+    call: Call
     y: Array
     p: Array
     r: Array
-    third: Array
+    further: tuple[Array, ...]
     w: Array
+
+    @property
+    def spread(self) -> Array:
+        """A two-parameter loss's second predicted argument."""
+        return self.further[0]
 
     @property
     def name(self) -> str:
@@ -33,14 +39,15 @@ class Point:
     @property
     def missing(self) -> Array:
         """The elements that count and lack an argument."""
-        lacking = np.isnan(self.y) | np.isnan(self.p) | np.isnan(self.third)
+        lacking = np.isnan([self.y, self.p, *self.further]).any(axis=0)
         return np.asarray((self.w > 0) & lacking)
 
     def require(self, argument: str, holds: Array, need: str) -> None:
         """Raise for the first element that counts, is present and is outside the domain."""
-        values = {"y_true": self.y, "y_pred": self.p}.get(argument, self.third)
+        position = self.call.names.index(argument)
+        values = (self.y, self.p, *self.further)[position]
         outside = (self.w > 0) & ~holds & ~np.isnan(values)
-        refuse(argument, values, outside, f"{self.name} needs {need}")
+        refuse(self.call, position, outside, f"{self.name} needs {need}")
 
 
 @dataclass(frozen=True)
@@ -50,67 +57,48 @@ class Problem:
     point: Point
     reduction: str
     axes: tuple[int, ...]
-    scalar_third: bool
     arithmetic: Precision
     elementwise: Precision
-    call: Call
+
+    @property
+    def call(self) -> Call:
+        return self.point.call
 
 
-def read(
-    loss: Loss,
-    y_true: Any,
-    y_pred: Any,
-    third: Any,
-    sample_weight: Any,
-    reduction: str,
-    axis: Axis,
-    nan_policy: str,
-) -> Problem:
-    """Convert, align and check the arguments."""
-    call = loss._plan.call(y_true, y_pred, third, sample_weight)
-    choice("nan_policy", nan_policy, NAN_POLICIES)
-    choice("reduction", reduction, REDUCTIONS[:1] if loss._mean_only else REDUCTIONS)
+def read(loss: Loss, call: Call, reduction: str, axis: Axis, nan_policy: str) -> Problem:
+    """Convert and check the arguments."""
+    check_request(loss._description, 0, reduction, nan_policy)
     reduced = call.reduced_axes(axis)
 
-    y, p, t, w = (
+    y, p, *further, w = (
         np.broadcast_to(1.0 if array is None else as_float64(array), call.shape)
         for array in call.arrays
     )
-    refuse("sample_weight", w, ~(w >= 0) | np.isinf(w), "weights must be finite and ≥ 0")
+    refuse(call, -1, ~(w >= 0) | np.isinf(w), "weights must be finite and ≥ 0")
     if nan_policy == "omit":
         w = np.where(np.isnan(y), 0.0, w)
     if nan_policy != "propagate":
-        for name, values in (("y_true", y), ("y_pred", p), (loss._third or "", t)):
-            refuse(name, values, (w > 0) & np.isnan(values), f"nan_policy is {nan_policy!r}")
+        for argument, values in enumerate((y, p, *further)):
+            refuse(call, argument, (w > 0) & np.isnan(values), f"nan_policy is {nan_policy!r}")
 
     single = all(_fits_float32(array) for array in call.arrays if array is not None)
-    prediction = _dtype(call.arrays.prediction)
-    single_results = prediction.kind not in "iub" and prediction.itemsize <= 4
     with np.errstate(all="ignore"):
-        point = Point(loss, y, p, np.asarray(p - y), t, w)
+        point = Point(loss, call, y, p, np.asarray(p - y), tuple(further), w)
     return Problem(
         point,
         reduction,
         axes=tuple(i for i in range(p.ndim) if reduced >> i & 1),
-        scalar_third=call.arrays.third is not None and not call.arrays.third.shape,
         arithmetic=np.float32 if single else np.float64,
-        elementwise=np.float32 if single or single_results else np.float64,
-        call=call,
+        elementwise=np.float32 if single or is_single(call.predicted[0]) else np.float64,
     )
 
 
-def refuse(argument: str, values: Array, bad: Array, reason: str) -> None:
-    """Raise for the first element that is `bad`."""
+def refuse(call: Call, argument: int, bad: Array, reason: str) -> None:
+    """Raise for the first element of one of the call's arrays that is `bad`."""
     if bad.any():
-        index = np.unravel_index(np.argmax(bad), bad.shape)
-        where = ", ".join(map(str, index))
-        raise ValueError(f"{argument}[{where}] is {values[index]}, but {reason}")
-
-
-def _dtype(array: Input) -> np.dtype[Any]:
-    return (array.values if isinstance(array, Masked) else array).dtype
+        raise InputError(call.element(argument, int(np.argmax(bad))), f"but {reason}")
 
 
 def _fits_float32(array: Input) -> bool:
-    dtype = _dtype(array)
+    dtype = (array.values if isinstance(array, Masked) else array).dtype
     return dtype.itemsize <= (2 if dtype.kind in "iu" else 4)

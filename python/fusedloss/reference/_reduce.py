@@ -53,7 +53,7 @@ class Slices:
 
 
 def solve(problem: Problem) -> list[Sized]:
-    """The value, the gradients and the Hessians. The one for a third argument is second of each."""
+    """The value, the gradient by each predicted argument, and the Hessian by each."""
     x, reduction = problem.point, problem.reduction
     by_column = len(problem.axes) == x.p.ndim and isinstance(x.loss, _EXPLAINED)
     slices = Slices(x.w, problem.axes[:1] if by_column else problem.axes)
@@ -71,8 +71,10 @@ def solve(problem: Problem) -> list[Sized]:
             empty = np.asarray(False)
         unused = (x.w == 0) | empty
         derivatives = [d.each(lambda part: np.where(unused, 0.0, part)) for d in derivatives]
-        if problem.scalar_third:
-            derivatives[1::2] = [d.each(np.sum) for d in derivatives[1::2]]
+        derivatives = [
+            d.each(np.sum) if x.call.scalars >> i % len(x.call.predicted) & 1 else d
+            for i, d in enumerate(derivatives)
+        ]
         if reduction == "none":
             return [value.each(slices.kept), *derivatives]
         if reduction == "sum":
@@ -91,16 +93,16 @@ def _terms(x: Point) -> list[Sized]:
     missing = x.missing
     terms = [term if isinstance(term, Sized) else add(term) for term in formula(x.loss, x)]
     terms = [term.each(lambda part: np.where(missing, np.nan, part)) for term in terms]
-    undecided = np.isinf(x.y) & (x.y == x.p) | np.isinf(x.r) & np.isposinf(x.third)
+    undecided = np.isinf(x.y) & (x.y == x.p) | np.isinf(x.r) & np.isposinf(x.further).any(axis=0)
     no_limit = (x.w > 0) & ~missing & (undecided | np.isnan(terms[0].value))
-    refuse("y_pred", x.p, no_limit, f"{x.name} has no limit there")
+    refuse(x.call, 1, no_limit, f"{x.name} has no limit there")
     if len(terms) == 1:
         return terms
 
     # A Hessian's errors count against its gradient over the distance in which that changes.
     units = [np.where(x.r == 0, np.inf, abs(x.r))]
-    if x.loss._third:
-        units.append(x.third if getattr(x.loss, "link", None) == "identity" else np.ones(()))
+    for values, argument in zip(x.further, x.loss._description.predicted[1:], strict=True):
+        units.append(values if argument.link == "identity" else np.ones(()))
     grads = terms[1::2]
     hessians = (
         Sized(hess.value, np.fmax(hess.size, grad.size / unit))
@@ -144,7 +146,9 @@ def _through_root(x: Point, slices: Slices, root: Array, grad: Sized, hess: Size
     """The derivatives of √mean, from those of the mean."""
     factor = np.where(root == 0, 0.0, 0.5 / root)
     slope = grad.value * factor
-    bend = 2 * slope**2 * factor
+    # A scalar moves all the elements at once, so each one's slope meets the sum of them all.
+    moved = slices.kept(slope).sum(slices.axes, keepdims=True) if x.call.scalars else slope
+    bend = 2 * (slope * moved) * factor
     # In the limit, the infinite residuals are all that the mean holds.
     infinite = np.isinf(x.r) & np.isinf(root)
     inner = 1 / (1 + x.p) if isinstance(x.loss, RMSLE) else 1.0
@@ -154,6 +158,6 @@ def _through_root(x: Point, slices: Slices, root: Array, grad: Sized, hess: Size
         add(np.where(infinite, limit, slope)),
         Sized(
             np.where(infinite, limit_of_hess, hess.value * factor - bend),
-            np.where(infinite, np.abs(limit_of_hess), hess.size * factor + bend),
+            np.where(infinite, np.abs(limit_of_hess), hess.size * factor + abs(bend)),
         ),
     ]

@@ -5,6 +5,7 @@ try:
 except ImportError as error:
     raise ImportError('fusedloss.torch needs PyTorch: pip install ".[torch]"') from error
 
+from fusedloss._engine._public import publish
 from fusedloss.torch._likelihood import gaussian_nll_loss, poisson_nll_loss
 from fusedloss.torch._module import Loss
 from fusedloss.torch._residual import huber_loss, l1_loss, mse_loss, smooth_l1_loss
@@ -19,5 +20,4 @@ __all__ = [
     "smooth_l1_loss",
 ]
 
-# Saved models name a class by its module.
-Loss.__module__ = __name__
+publish(globals())

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from fusedloss.torch import _kernels
-from fusedloss.torch._kernels import Job, Operands
+from fusedloss.torch._kernels import Operands, Recipe
 
 
 def is_transformed() -> bool:
@@ -25,12 +25,12 @@ def needs_grad(operand: Any) -> bool:
     return isinstance(operand, Tensor) and operand.requires_grad and torch.is_grad_enabled()
 
 
-def run(job: Job, input: Tensor, target: Any, third: Any = None, weight: Any = None) -> Tensor:
-    """The job's result, with a gradient only if one can be asked for."""
-    if needs_grad(input) or needs_grad(target) or needs_grad(third):
-        result: Tensor = _Fused.apply(job, input, target, third, weight)  # type: ignore[no-untyped-call]
+def run(recipe: Recipe, input: Tensor, target: Any, *further: Any, weight: Any = None) -> Tensor:
+    """The recipe's result, with a gradient only if one can be asked for."""
+    if needs_grad(input) or needs_grad(target) or any(map(needs_grad, further)):
+        result: Tensor = _Fused.apply(recipe, input, target, *further, weight)  # type: ignore[no-untyped-call]
         return result
-    return _kernels.value(job, (input, target, third, weight))
+    return _kernels.value(recipe, (input, target, *further, weight))
 
 
 def _saving_is_hooked() -> bool:
@@ -65,9 +65,9 @@ def _scaled(gradient: Tensor, incoming: Tensor, factor: float) -> Tensor:
     return gradient if factor == 1 else gradient.mul_(factor)
 
 
-def _by_target(by_input: Tensor, job: Job, shape: torch.Size) -> Tensor:
+def _by_target(by_input: Tensor, recipe: Recipe, shape: torch.Size) -> Tensor:
     """A loss of input − target has opposite gradients, and all heads share one target."""
-    return (by_input.sum(-1) if job.loss._heads else by_input).neg().reshape(shape)
+    return (by_input.sum(-1) if recipe.loss._description.heads else by_input).neg().reshape(shape)
 
 
 class _Fused(torch.autograd.Function):
@@ -78,50 +78,55 @@ class _Fused(torch.autograd.Function):
     """
 
     @staticmethod
-    def forward(ctx: Any, job: Job, *operands: Any) -> Tensor:
-        if _saving_is_hooked() and job.loss._differentiable:
-            result, ctx.unclaimed = _kernels.value(job, operands), []
+    def forward(ctx: Any, recipe: Recipe, *operands: Any) -> Tensor:
+        if _saving_is_hooked() and recipe.loss._description.differentiable:
+            result, ctx.unclaimed = _kernels.value(recipe, operands), []
         else:
-            value, gradients = _kernels.value_and_gradients(job, operands)
-            result, ctx.unclaimed = _kernels.result(job, value), [gradients]
+            value, gradients = _kernels.value_and_gradients(recipe, operands)
+            result, ctx.unclaimed = _kernels.result(recipe, value), [gradients]
         # An offset may be as large as the input, and has no part in a derivative.
-        ctx.job = job if job.offset is None else job._replace(offset=None)
-        ctx.shapes = [getattr(each, "shape", None) for each in operands[1:3]]
+        ctx.recipe = recipe if recipe.offset is None else recipe._replace(offset=None)
+        ctx.shapes = [getattr(each, "shape", None) for each in operands[1:-1]]
         _save(ctx, operands)
         return result
 
     @staticmethod
     def backward(ctx: Any, incoming: Tensor) -> tuple[Tensor | None, ...]:
-        job, wanted = ctx.job, ctx.needs_input_grad[1:]
+        recipe, wanted = ctx.recipe, ctx.needs_input_grad[1:]
         if torch.is_grad_enabled():  # create_graph=True
             ctx.unclaimed.clear()
-            if job.twin:
-                return None, *_twin_gradients(job, _saved(ctx), wanted, incoming)
-            gradients = [each * incoming for each in _Gradient.apply(job, *_saved(ctx))]  # type: ignore[no-untyped-call]
+            if recipe.twin:
+                return None, *_twin_gradients(recipe, _saved(ctx), wanted, incoming)
+            gradients = [each * incoming for each in _Gradient.apply(recipe, *_saved(ctx))]  # type: ignore[no-untyped-call]
         else:
             try:
                 found = ctx.unclaimed.pop()
             except IndexError:
-                found = _kernels.value_and_gradients(job, _saved(ctx))[1]
-            gradients = [_scaled(each, incoming, job.factor) for each in found[: 1 + wanted[2]]]
+                found = _kernels.value_and_gradients(recipe, _saved(ctx))[1]
+            gradients = [
+                _scaled(each, incoming, recipe.factor)
+                for each in found[: len(found) if any(wanted[2:]) else 1]
+            ]
+        further: list[Tensor | None] = [None] * (len(wanted) - 2)  # The last is the weights'.
+        for k, shape in enumerate(ctx.shapes[1:]):
+            further[k] = gradients[1 + k].reshape(shape) if wanted[2 + k] else None
         # Autograd itself casts each gradient to its tensor's dtype.
         return (
             None,
             gradients[0] if wanted[0] else None,
-            _by_target(gradients[0], job, ctx.shapes[0]) if wanted[1] else None,
-            gradients[1].reshape(ctx.shapes[1]) if wanted[2] else None,
-            None,
+            _by_target(gradients[0], recipe, ctx.shapes[0]) if wanted[1] else None,
+            *further,
         )
 
 
 def _twin_gradients(
-    job: Job, operands: Operands, wanted: Sequence[bool], incoming: Tensor
+    recipe: Recipe, operands: Operands, wanted: Sequence[bool], incoming: Tensor
 ) -> list[Tensor | None]:
-    assert job.twin
+    assert recipe.twin
     # Aliases keep the derivatives partial where one operand was computed from another.
     operands = [x.view_as(x) if want else x for x, want in zip(operands, wanted, strict=True)]
     sources = [x for x, want in zip(operands, wanted, strict=True) if want]
-    result = job.twin(*operands)
+    result = recipe.twin(*operands)
     found = iter(torch.autograd.grad(result, sources, incoming, create_graph=True))
     return [next(found) if want else None for want in wanted]
 
@@ -130,24 +135,25 @@ class _Gradient(torch.autograd.Function):
     """A gradient that can be differentiated once more, if the Hessian is diagonal."""
 
     @staticmethod
-    def forward(ctx: Any, job: Job, *operands: Any) -> tuple[Tensor, ...]:
-        ctx.job = job
+    def forward(ctx: Any, recipe: Recipe, *operands: Any) -> tuple[Tensor, ...]:
+        ctx.recipe = recipe
         _save(ctx, operands)
-        return tuple(_kernels.value_and_gradients(job, operands)[1])
+        return tuple(_kernels.value_and_gradients(recipe, operands)[1])
 
     @staticmethod
     def backward(ctx: Any, *incoming: Tensor) -> tuple[Tensor | None, ...]:
-        job = ctx.job
-        if job.loss._third or job.loss._rooted:
+        recipe = ctx.recipe
+        described = recipe.loss._description
+        if len(described.predicted) > 1 or described.pooling.root:
             raise RuntimeError(
-                f"{job.loss!r} has no second backward pass: that needs its whole Hessian, "
+                f"{recipe.loss!r} has no second backward pass: that needs its whole Hessian, "
                 "and the kernel gives the diagonal"
             )
         input, target, *_ = operands = _saved(ctx)
-        hessian = _kernels.hessian(job, operands)
+        hessian = _kernels.hessian(recipe, operands)
         by_input = incoming[0] * _Last.apply(hessian, input, target)  # type: ignore[no-untyped-call]
-        by_target = _by_target(by_input, job, target.shape) if ctx.needs_input_grad[2] else None
-        return None, by_input, by_target, None, None
+        by_target = _by_target(by_input, recipe, target.shape) if ctx.needs_input_grad[2] else None
+        return None, by_input, by_target, None
 
 
 class _Last(torch.autograd.Function):

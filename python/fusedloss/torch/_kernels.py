@@ -10,12 +10,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fusedloss import _core
+from fusedloss._engine._keywords import NanPolicy
+from fusedloss._engine._outputs import new_output
+from fusedloss._engine._single import check_request, compute
 from fusedloss._inputs._tensors import shared
-from fusedloss._keywords import NanPolicy
-from fusedloss._loss import Loss
+from fusedloss._losses.loss import Loss
 
-# Input, target, third and weight. Any but the input may be None, or something other than a tensor.
+# Input, target, any further predicted arguments, and the weights or None. Any but the input may be
+# something other than a tensor.
 Operands = Sequence[Any]
 
 PLAIN = (Tensor, torch.nn.Parameter)
@@ -24,7 +26,7 @@ _SINGLE = (torch.float32, torch.float16, torch.bfloat16)
 _FEWEST_IN_PLACE = 1 << 17
 
 
-class Job(NamedTuple):
+class Recipe(NamedTuple):
     """The result is factor·loss + offset, in `dtype`.
 
     `twin` takes the operands and gives that result, up to a constant, in PyTorch operations.
@@ -54,55 +56,62 @@ def view(operand: Any) -> Any:
     return operand
 
 
-def value(job: Job, operands: Operands) -> Tensor:
-    """The job's result."""
-    arrays, keywords = _arguments(job, operands)
-    if job.reduction != "none" or operands[0].numel() < _FEWEST_IN_PLACE:
-        return result(job, job.loss(*arrays, **keywords))
+def value(recipe: Recipe, operands: Operands) -> Tensor:
+    """The recipe's result."""
+    arrays, keywords = _arguments(recipe, operands)
+    if recipe.reduction != "none" or operands[0].numel() < _FEWEST_IN_PLACE:
+        return result(recipe, recipe.loss(*arrays, **keywords))
     losses, out = _room_like(operands[0])
-    job.loss(*arrays, **keywords, out=out)
-    return result(job, losses)
+    recipe.loss(*arrays, **keywords, out=out)
+    return result(recipe, losses)
 
 
-def value_and_gradients(job: Job, operands: Operands) -> tuple[Any, list[Tensor]]:
-    """The loss's own value, for `result`, and its gradients by the input and by any third."""
-    arrays, keywords = _arguments(job, operands)
-    input, third = operands[0], operands[2]
-    gradients: list[Tensor] = []
-    if input.numel() >= _FEWEST_IN_PLACE:
-        count = 2 if third is not None and np.ndim(arrays[2]) else 1
-        tensors, outs = zip(*[_room_like(input) for _ in range(count)], strict=True)
-        gradients, keywords["out"] = list(tensors), outs if count == 2 else outs[0]
-    found, derivatives = job.loss.value_and_grad(*arrays, **keywords)
-    parts = derivatives if isinstance(derivatives, tuple) else (derivatives,)
-    gradients += map(_copied, parts[len(gradients) :])
-    return found, gradients
+def value_and_gradients(recipe: Recipe, operands: Operands) -> tuple[Any, list[Tensor]]:
+    """The loss's own value, for `result`, and its gradient by each predicted argument."""
+    (target, input, *further), keywords = _arguments(recipe, operands)
+    loss, reduction, nan_policy = recipe.loss, recipe.reduction, recipe.nan_policy
+    if operands[0].numel() < _FEWEST_IN_PLACE:
+        found, derivatives = loss.value_and_grad(target, input, *further, **keywords)
+        return found, list(map(_copied, _each(derivatives)))
+    # No public call takes room for the values beside that for the gradients.
+    check_request(loss._description, 1, reduction, nan_policy)
+    call = loss._plan.call(target, input, tuple(further), {}, keywords.get("sample_weight"))
+    arrays = [reduction == "none", *(not call.scalars >> k & 1 for k in range(len(call.predicted)))]
+    tensors, outs = zip(
+        *(_room_like(operands[0]) if a else (None, None) for a in arrays), strict=True
+    )
+    found, derivatives = compute(loss._plan, call, 1, reduction, None, nan_policy, outs)
+    pairs = zip(tensors[1:], _each(derivatives), strict=True)
+    gradients = [_copied(each) if tensor is None else tensor for tensor, each in pairs]
+    return found if tensors[0] is None else tensors[0], gradients
 
 
-def hessian(job: Job, operands: Operands) -> Tensor:
+def hessian(recipe: Recipe, operands: Operands) -> Tensor:
     """The diagonal of a one-parameter loss's Hessian, to compute with and not to return."""
-    arrays, keywords = _arguments(job, operands)
-    diagonal = job.loss.value_grad_hess(*arrays, **keywords)[2]
+    arrays, keywords = _arguments(recipe, operands)
+    diagonal = recipe.loss.value_grad_hess(*arrays, **keywords)[2]
     return torch.from_numpy(np.asarray(diagonal))
 
 
-def result(job: Job, found: Any) -> Tensor:
-    """The job's result, from the loss's own value."""
+def result(recipe: Recipe, found: Any) -> Tensor:
+    """The recipe's result, from the loss's own value."""
     if isinstance(found, np.ndarray):
         found = _copied(found)
-    if job.factor != 1:
-        found *= job.factor
-    if job.offset is not None:
-        found += job.offset
-    return torch.as_tensor(found, dtype=job.dtype, device="cpu")
+    if recipe.factor != 1:
+        found *= recipe.factor
+    if recipe.offset is not None:
+        found += recipe.offset
+    return torch.as_tensor(found, dtype=recipe.dtype, device="cpu")
 
 
-def _arguments(job: Job, operands: Operands) -> tuple[list[Any], dict[str, Any]]:
-    input, target, third, weight = operands
-    arrays = [view(target), view(input)]
-    if third is not None:
-        arrays.append(view(third))
-    keywords = {"reduction": job.reduction, "nan_policy": job.nan_policy}
+def _each(derivatives: Any) -> tuple[Any, ...]:
+    return derivatives if isinstance(derivatives, tuple) else (derivatives,)
+
+
+def _arguments(recipe: Recipe, operands: Operands) -> tuple[list[Any], dict[str, Any]]:
+    input, target, *further, weight = operands
+    arrays = [view(target), view(input), *map(view, further)]
+    keywords = {"reduction": recipe.reduction, "nan_policy": recipe.nan_policy}
     if weight is not None:
         keywords["sample_weight"] = view(weight)
     return arrays, keywords
@@ -111,9 +120,7 @@ def _arguments(job: Job, operands: Operands) -> tuple[list[Any], dict[str, Any]]
 def _room_like(input: Tensor) -> tuple[Tensor, Any]:
     """A tensor for an elementwise result, and its memory as `out`."""
     tensor = torch.empty_like(input, dtype=result_dtype(input), device="cpu")
-    out = shared(torch, tensor)
-    _core.prepare_output(out)
-    return tensor, out
+    return tensor, new_output(shared(torch, tensor))
 
 
 def _copied(found: Any) -> Tensor:

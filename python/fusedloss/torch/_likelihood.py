@@ -2,27 +2,26 @@
 
 import contextlib
 import functools
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-import fusedloss as fl
+from fusedloss._losses.likelihood import GaussianNLL, Poisson, Tweedie
 from fusedloss.torch import _operands
 from fusedloss.torch._autograd import needs_grad, run
-from fusedloss.torch._kernels import Job, view
+from fusedloss.torch._kernels import Recipe, view
 
 
-class _GaussianWithoutConstant(fl.GaussianNLL):
-    def _constants(self) -> tuple[float, ...]:
-        return (0.0,)
+class _GaussianWithoutConstant(GaussianNLL):
+    _constant: ClassVar[float] = 0.0
 
 
 # By `full`, and then by `log_input`.
-_GAUSSIAN = {True: fl.GaussianNLL(), False: _GaussianWithoutConstant()}
-_POISSON = {True: fl.Poisson("log"), False: fl.Poisson()}
-_DEVIANCE = {True: fl.Tweedie(1, "log"), False: fl.Tweedie(1)}
+_GAUSSIAN = {True: GaussianNLL(), False: _GaussianWithoutConstant()}
+_POISSON = {True: Poisson("log"), False: Poisson()}
+_DEVIANCE = {True: Tweedie(1, "log"), False: Tweedie(1)}
 
 
 def poisson_nll_loss(
@@ -63,10 +62,12 @@ def poisson_nll_loss(
             twin = _operands.widened(functools.partial(original, eps=0.0), dtype)
             if not full:
                 return run(
-                    Job(_POISSON[log_input], reduction, dtype, twin, 1, offset), mean, target
+                    Recipe(_POISSON[log_input], reduction, dtype, twin, 1, offset), mean, target
                 )
             offset = _beyond_half_deviance(target, reduction, dtype) + (offset or 0)
-            return run(Job(_DEVIANCE[log_input], reduction, dtype, twin, 0.5, offset), mean, target)
+            return run(
+                Recipe(_DEVIANCE[log_input], reduction, dtype, twin, 0.5, offset), mean, target
+            )
     return _operands.widened(original, dtype)(input, target)
 
 
@@ -107,8 +108,8 @@ def gaussian_nll_loss(
         variance = variance.expand(input.shape)
     twin = _operands.widened(original, dtype)
     with contextlib.suppress(ValueError):
-        job = Job(_GAUSSIAN[bool(full)], reduction, dtype, twin)
-        return run(job, _operands.as_precise_as(dtype, input), target, variance)
+        recipe = Recipe(_GAUSSIAN[bool(full)], reduction, dtype, twin)
+        return run(recipe, _operands.as_precise_as(dtype, input), target, variance)
     return twin(input, target, variance)
 
 

@@ -5,14 +5,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-import fusedloss
-from fusedloss._keywords import NAN_POLICIES, REDUCTIONS, NanPolicy, Reduction, choice
+from fusedloss._engine._keywords import NAN_POLICIES, REDUCTIONS, NanPolicy, Reduction, choice
+from fusedloss._engine._public import Public
+from fusedloss._inputs import as_input
+from fusedloss._losses import loss as losses
 from fusedloss.torch._autograd import is_transformed, needs_grad, run
-from fusedloss.torch._kernels import Job, result_dtype
+from fusedloss.torch._kernels import Recipe, result_dtype
 
 
-class Loss(torch.nn.Module):
-    """`loss` as a module, called in PyTorch's order: `(input, target)` or `(input, target, third)`.
+class Loss(torch.nn.Module, metaclass=Public):
+    """`loss` as a module, called in PyTorch's order: `(input, target)`, and then any spread.
 
     Shapes, domains, weights and missing values follow fusedloss's rules, not PyTorch's. The result
     is float32 for an input of float32 or narrower, and otherwise float64.
@@ -20,13 +22,13 @@ class Loss(torch.nn.Module):
 
     def __init__(
         self,
-        loss: fusedloss.Loss,
+        loss: losses.Loss,
         reduction: Reduction = "mean",
         *,
         nan_policy: NanPolicy = "raise",
     ) -> None:
         super().__init__()
-        if not isinstance(loss, fusedloss.Loss):
+        if not isinstance(loss, losses.Loss):
             raise TypeError(f"loss must be a loss object, such as fusedloss.Huber(), not {loss!r}")
         choice("reduction", reduction, REDUCTIONS)
         choice("nan_policy", nan_policy, NAN_POLICIES)
@@ -36,15 +38,22 @@ class Loss(torch.nn.Module):
         return f"{self.loss!r}, reduction={self.reduction!r}, nan_policy={self.nan_policy!r}"
 
     def forward(
-        self, input: Tensor, target: Any, third: Any = None, *, sample_weight: Any = None
+        self, input: Tensor, target: Any, *further: Any, sample_weight: Any = None, **named: Any
     ) -> Tensor:
-        """The loss of the prediction `input`. `third` is a two-parameter loss's spread."""
+        """The loss of the prediction `input`, and of any further predicted arguments."""
         compute = self._compute
         if torch.compiler.is_compiling():
             compute = torch.compiler.disable(compute)  # type: ignore[no-untyped-call]
-        return compute(input, target, third, sample_weight)
+        return compute(input, target, further, named, sample_weight)
 
-    def _compute(self, input: Tensor, target: Any, third: Any, weight: Any) -> Tensor:
+    def _compute(
+        self,
+        input: Tensor,
+        target: Any,
+        further: tuple[Any, ...],
+        named: dict[str, Any],
+        weight: Any,
+    ) -> Tensor:
         if not isinstance(input, Tensor):
             raise TypeError(f"input must be a tensor, not {type(input).__name__}")
         if is_transformed():
@@ -52,26 +61,35 @@ class Loss(torch.nn.Module):
                 "fusedloss.torch.Loss works with ordinary autograd, not under torch.func, "
                 "forward-mode differentiation or tracing"
             )
-        named = ("input", input), ("target", target), ("third", third), ("sample_weight", weight)
-        for name, each in named:
+        described, signature = self.loss._description, self.loss._plan.signature
+        further = signature.gather(input, further, named)[1:]
+        names = ("input", "target", *signature.names[2:])
+        for name, each in zip(names, (input, target, *further, weight), strict=True):
             if isinstance(each, Tensor) and not each.is_cpu:
                 raise TypeError(
                     f"{name} is on the device {each.device}, but fusedloss runs on the CPU: "
                     "move it with .cpu()"
                 )
-        if needs_grad(target) and not self.loss._of_residual:
+        if needs_grad(target) and not described.of_residual:
             raise ValueError(
                 f"target requires grad, but {self.loss!r} is no loss of the residual alone, "
                 "and has no gradient by its target: pass target.detach()"
             )
         if needs_grad(weight):
             raise ValueError("sample_weight requires grad, but has no gradient: detach it")
-        if self.reduction == "none" and needs_grad(third) and not third.ndim:
-            third = third.expand(input.shape)  # Each element has its own incoming gradient.
-        if self.reduction == "none" and getattr(self.loss, "crossing_penalty", False):
-            _refuse_gradient_of_coupled_heads(input, target)
-        job = Job(self.loss, self.reduction, result_dtype(input), nan_policy=self.nan_policy)
-        return run(job, input, target, third, weight)
+        # Where elements have their own incoming gradients, autograd must see the broadcasting.
+        if not input.ndim:
+            heads = (described.heads,) if described.heads else ()
+            input = input.expand(as_input("target", target).shape + heads)
+        if self.reduction == "none":
+            further = tuple(
+                each.expand(input.shape) if needs_grad(each) and not each.ndim else each
+                for each in further
+            )
+            if described.ties_heads:
+                _refuse_gradient_of_coupled_heads(input, target)
+        recipe = Recipe(self.loss, self.reduction, result_dtype(input), nan_policy=self.nan_policy)
+        return run(recipe, input, target, *further, weight=weight)
 
 
 def _refuse_gradient_of_coupled_heads(input: Tensor, target: Any) -> None:

@@ -10,13 +10,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-import fusedloss as fl
-from fusedloss._keywords import REDUCTIONS
+from fusedloss._engine._for_numpy import are_finite
+from fusedloss._engine._keywords import REDUCTIONS
+from fusedloss._inputs import as_input
+from fusedloss._losses.loss import Loss
+from fusedloss._losses.residual import MAE, MSE, Huber, SmoothL1
 from fusedloss.torch import _operands
 from fusedloss.torch._autograd import needs_grad, run
-from fusedloss.torch._kernels import Job, view
-
-_MAE = fl.MAE()
+from fusedloss.torch._kernels import Recipe
 
 
 def mse_loss(
@@ -29,7 +30,7 @@ def mse_loss(
 ) -> Tensor:
     """Squared error. A weighted mean divides by the sum of the weights."""
     reduction = _operands.chosen_reduction(size_average, reduce, reduction)
-    return _of_residual(functional.mse_loss, fl.MSE, input, target, reduction, weight)
+    return _of_residual(functional.mse_loss, MSE, input, target, reduction, weight)
 
 
 def l1_loss(
@@ -42,7 +43,7 @@ def l1_loss(
 ) -> Tensor:
     """Absolute error. A weighted mean divides by the sum of the weights."""
     reduction = _operands.chosen_reduction(size_average, reduce, reduction)
-    return _of_residual(_pytorch_l1_loss, fl.MAE, input, target, reduction, weight)
+    return _of_residual(_pytorch_l1_loss, MAE, input, target, reduction, weight)
 
 
 def huber_loss(
@@ -54,7 +55,7 @@ def huber_loss(
 ) -> Tensor:
     """Huber's loss. A weighted mean divides by the number of elements, as in PyTorch."""
     original = functional.huber_loss
-    return _of_residual(original, fl.Huber, input, target, reduction, weight, delta=delta)
+    return _of_residual(original, Huber, input, target, reduction, weight, delta=delta)
 
 
 def smooth_l1_loss(
@@ -68,24 +69,24 @@ def smooth_l1_loss(
     """Huber's loss over `beta`, which is the absolute error at 0."""
     reduction = _operands.chosen_reduction(size_average, reduce, reduction)
     original = functional.smooth_l1_loss
-    return _of_residual(original, fl.SmoothL1, input, target, reduction, None, beta=beta)
+    return _of_residual(original, SmoothL1, input, target, reduction, None, beta=beta)
 
 
 @functools.lru_cache(maxsize=64)
-def _loss(kind: Callable[..., fl.Loss], *parameters: float) -> fl.Loss:
+def _loss(kind: Callable[..., Loss], *parameters: float) -> Loss:
     return kind(*parameters)
 
 
 def _of_residual(
     function: Callable[..., Tensor],
-    kind: Callable[..., fl.Loss],
+    kind: Callable[..., Loss],
     input: Tensor,
     target: Tensor,
     reduction: str,
     weight: Tensor | None,
     **parameters: float,
 ) -> Tensor:
-    def original(input: Tensor, target: Tensor, _: None, weight: Tensor | None) -> Tensor:
+    def original(input: Tensor, target: Tensor, weight: Tensor | None) -> Tensor:
         weights = {} if weight is None else {"weight": weight}
         return function(input, target, reduction=reduction, **parameters, **weights)
 
@@ -95,9 +96,9 @@ def _of_residual(
     if not _operands.kernels_can_read(input, target, weight):
         if weight is not None:
             _operands.assert_no_negative_weight(weight)
-        return original(input, target, None, weight)
+        return original(input, target, weight)
 
-    is_huber = kind is fl.Huber
+    is_huber = kind is Huber
     dtype = input.dtype
     if dtype is not target.dtype and not (is_huber and dtype.is_floating_point):
         dtype = torch.promote_types(dtype, target.dtype)
@@ -109,7 +110,7 @@ def _of_residual(
     twin = _operands.widened(original, dtype)
     if input.shape != target.shape:
         if weight is not None:  # PyTorch sums the weights before it broadcasts them.
-            return twin(input, target, None, weight)
+            return twin(input, target, weight)
         warnings.warn(
             f"Using a target size ({target.shape}) that is different to the input size "
             f"({input.shape}): one of them is broadcast, which is seldom meant",
@@ -119,13 +120,15 @@ def _of_residual(
 
     with contextlib.suppress(ValueError):
         loss = _loss(kind, *map(float, parameters.values()))
-        job = Job(loss, reduction, dtype, twin)
+        recipe = Recipe(loss, reduction, dtype, twin)
         if weight is not None and is_huber and reduction == "mean":
-            job = Job(loss, "sum", dtype, twin, 1 / input.numel() if input.numel() else math.nan)
+            recipe = Recipe(
+                loss, "sum", dtype, twin, 1 / input.numel() if input.numel() else math.nan
+            )
         # The kernels leave out an element of weight 0. In PyTorch, 0·NaN and 0·inf are NaN.
         if not (needs_grad(weight) or (has_zero_weight and not _are_finite(input, target))):
-            return run(job, _operands.as_precise_as(dtype, input), target, None, weight)
-    return twin(input, target, None, weight)
+            return run(recipe, _operands.as_precise_as(dtype, input), target, weight=weight)
+    return twin(input, target, weight)
 
 
 def _pytorch_l1_loss(
@@ -141,4 +144,4 @@ def _pytorch_l1_loss(
 
 
 def _are_finite(input: Tensor, target: Tensor) -> bool:
-    return math.isfinite(_MAE(view(target), view(input), reduction="sum", nan_policy="propagate"))
+    return are_finite(as_input("input", input), as_input("target", target))

@@ -10,7 +10,7 @@ from xgboost import collective
 from fusedloss._boosting._batch import Batch, Library
 from fusedloss._boosting._callables import BaseMetric, BaseObjective
 from fusedloss._boosting._workers import Array, Workers
-from fusedloss._loss import Loss
+from fusedloss._losses.loss import Loss
 
 # XGBoost makes no split that gains less than 1e-6.
 _LEAST_GAIN = 2.5e-5
@@ -47,7 +47,6 @@ class Objective(BaseObjective):
     `train` see to both.
     """
 
-    __module__ = "fusedloss.xgboost"
     _library = XGBOOST
 
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> tuple[Array, Array]:
@@ -70,7 +69,6 @@ class Metric(BaseMetric):
     `name` is its key in the evaluation log.
     """
 
-    __module__ = "fusedloss.xgboost"
     _library = XGBOOST
 
     def __init__(self, loss: Loss, name: str | None = None) -> None:

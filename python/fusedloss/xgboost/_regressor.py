@@ -7,19 +7,18 @@ import xgboost
 
 from fusedloss._boosting import _estimator
 from fusedloss._boosting._workers import Array
-from fusedloss._loss import Loss
+from fusedloss._engine._public import Public
+from fusedloss._losses.loss import Loss
 from fusedloss.xgboost._callables import Metric
 from fusedloss.xgboost._train import NEEDS_OFFSET, train
 
 
-class Regressor(xgboost.XGBRegressor):
+class Regressor(xgboost.XGBRegressor, metaclass=Public):
     """An `XGBRegressor` that minimises `loss`, and predicts in the target's units.
 
     `params` are `XGBRegressor`'s, apart from `objective`. The start and the link are stored in the
     model, so `save_model` gives one that XGBoost alone can use.
     """
-
-    __module__ = "fusedloss.xgboost"
 
     def __init__(self, loss: Loss, **params: Any) -> None:
         super().__init__(**{"objective": None, **params})

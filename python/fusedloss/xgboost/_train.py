@@ -12,7 +12,7 @@ from fusedloss._boosting._batch import Batch
 from fusedloss._boosting._callables import trainable
 from fusedloss._boosting._estimator import refuse_objective, require_offset
 from fusedloss._boosting._workers import Array
-from fusedloss._loss import Loss
+from fusedloss._losses.loss import Loss
 from fusedloss.xgboost import _model
 from fusedloss.xgboost._callables import XGBOOST, Metric
 

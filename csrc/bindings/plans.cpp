@@ -1,0 +1,86 @@
+// Makes plans from Python's descriptions, and words nothing: a Fault goes back as data.
+#include <pybind11/stl.h>
+
+#include "bindings/calls.hpp"
+
+namespace fusedloss {
+namespace {
+
+constexpr const char* plan_capsule = "fusedloss.Plan";
+
+Statistic as_statistic(py::handle described) {
+  const auto numbers = [&](const char* field) {
+    return described.attr(field).cast<std::vector<double>>();
+  };
+  return Statistic(described.attr("kernel").cast<std::string>(), numbers("parameters"),
+                   numbers("levels"),
+                   named(reducers, described.attr("reducer").cast<std::string>()));
+}
+
+py::capsule make_plan(const py::list& described, const py::list& poolings,
+                      const py::set& magnified) {
+  std::vector<Statistic> statistics;
+  for (const py::handle each : described) {
+    statistics.push_back(as_statistic(each));
+    statistics.back().magnified = magnified.contains(each);
+  }
+  std::vector<Pooling> rules;
+  for (const py::handle each : poolings) {
+    const auto position = [&](const char* field) {
+      const py::object statistic = each.attr(field);
+      return statistic.is_none() ? Pooling::none
+                                 : described.attr("index")(statistic).cast<size_t>();
+    };
+    rules.push_back({position("above"), position("below"), position("witness"),
+                     each.attr("root").cast<bool>(), each.attr("factor").cast<double>(),
+                     each.attr("offset").cast<double>()});
+  }
+  return {new Plan(std::move(statistics), std::move(rules)), plan_capsule,
+          [](void* owned) { delete static_cast<Plan*>(owned); }};
+}
+
+template <class Choice, size_t N>
+py::tuple names_in(const std::array<Named<Choice>, N>& known) {
+  py::list names;
+  for (const auto& each : known) names.append(each.name);
+  return names;
+}
+
+void define_errors(py::module_& module) {
+  py::register_local_exception<OutOfRange>(module, "OutOfRange", PyExc_ValueError);
+  static const py::handle type = py::exception<Fault>(module, "Fault").release();
+  py::register_local_exception_translator([](std::exception_ptr thrown) {
+    try {
+      std::rethrow_exception(std::move(thrown));
+    } catch (const Fault& fault) {
+      // Python lists the weights last, however many predicted arguments there are.
+      const int argument = fault.argument == weight ? -1 : static_cast<int>(fault.argument);
+      const py::tuple details =
+          py::make_tuple(name_of(fault_kinds, fault.kind), argument, fault.index, fault.statistic);
+      PyErr_SetObject(type.ptr(), details.ptr());
+    }
+  });
+}
+
+}  // namespace
+
+const Plan& as_plan(py::handle capsule) {
+  const void* plan = PyCapsule_GetPointer(capsule.ptr(), plan_capsule);
+  if (plan == nullptr) throw py::error_already_set();
+  return *static_cast<const Plan*>(plan);
+}
+
+void define_plans(py::module_& module) {
+  module.def("plan", make_plan, py::call_guard<DefaultFloatMode>());
+  module.attr("REDUCTIONS") = names_in(reductions);
+  module.attr("NAN_POLICIES") = names_in(nan_policies);
+  module.attr("MOST_PREDICTED") = most_predicted;
+  py::dict fields;
+  for (const auto& [name, reducer] : reducers) {
+    fields[py::str(name)] = fields_of[static_cast<size_t>(reducer)];
+  }
+  module.attr("FIELDS") = fields;
+  define_errors(module);
+}
+
+}  // namespace fusedloss

@@ -1,0 +1,16 @@
+// What every layer needs of the compiler and the memory system.
+#pragma once
+
+#include <cstddef>
+
+// Code shared between instruction sets must leave no copy for the linker to choose among.
+#define FL_INLINE [[gnu::always_inline]] inline
+
+namespace fusedloss {
+
+using std::ptrdiff_t;
+using std::size_t;
+
+constexpr size_t cache_line = 64;
+
+}  // namespace fusedloss

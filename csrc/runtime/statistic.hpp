@@ -1,0 +1,41 @@
+// A kernel with its parameters, behind an interface that hides which one it is.
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "kernels/table.hpp"
+#include "losses/loss.hpp"
+
+namespace fusedloss {
+
+// One element, worked out in the wide type.
+struct Verdict {
+  Terms<Wide> terms;
+  std::optional<size_t> outside_domain;  // An Input.
+};
+
+// What to compute for each element, and how the elements combine.
+struct Statistic {
+  // Throws std::invalid_argument unless the kernel exists and takes these parameters and levels.
+  explicit Statistic(std::string_view name, Parameters parameters = {}, Parameters head_levels = {},
+                     Reducer how = Reducer::total);
+
+  Reducer reducer;
+  // A root or a ratio will be taken, which can bring a mean from outside float64's range into it.
+  bool magnified = false;
+  std::vector<double> levels;  // One a head, encoded.
+
+  size_t index = 0;  // Into the tables of kernels.
+  std::shared_ptr<const void> loss;
+  Verdict (*examine)(const void* loss, const Point<Wide>& at) = nullptr;
+  size_t predicted = 1;
+  Heads heads = Heads::none;
+  bool differentiable = true;
+  bool restricts_inputs = false;
+  bool fits_float = true;
+  int cost = 1;
+};
+
+}  // namespace fusedloss

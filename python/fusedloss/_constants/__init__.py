@@ -1,6 +1,0 @@
-"""The statistics behind `Loss.best_constant` and `Huber.from_residuals`."""
-
-from fusedloss._constants._best import best_constant
-from fusedloss._constants._huber_delta import huber_delta
-
-__all__ = ["best_constant", "huber_delta"]

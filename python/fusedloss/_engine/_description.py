@@ -1,0 +1,157 @@
+"""All that anything else knows of a loss, as plain data."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
+
+Link: TypeAlias = Literal["identity", "log"]
+
+
+class Statistic(NamedTuple):
+    """A kernel, and how its elements combine. Losses that need equal statistics share the sum.
+
+    `levels` has one level for each head, if the kernel has heads. `bounds` hold every element.
+    """
+
+    kernel: str
+    parameters: tuple[float, ...] = ()
+    levels: tuple[float, ...] = ()
+    reducer: Literal["total", "largest", "variance"] = "total"
+    bounds: tuple[float, float] = (-math.inf, math.inf)
+
+
+def magnitude(
+    kernel: str, *parameters: float, levels: tuple[float, ...] = (), most: float = math.inf
+) -> Statistic:
+    """The total of a kernel that is never negative."""
+    return Statistic(kernel, parameters, levels, bounds=(0, most))
+
+
+class Pooling(NamedTuple):
+    """The value is offset + factor·q, or offset + factor·√q with `root`.
+
+    q is the mean, maximum or variance `above`, over that `below` if there is one. The extension
+    has the one implementation of this rule and of its derivatives.
+    """
+
+    above: Statistic
+    below: Statistic | None = None
+    root: bool = False
+    factor: float = 1.0
+    offset: float = 0.0
+    # Where this one is infinite, so is `above`, although infinite terms leave a variance NaN.
+    witness: Statistic | None = None
+    # With `axis=None`, the columns are scored apart and then averaged.
+    by_column: bool = False
+    # What it means that `below` is 0.
+    undefined: str = "its denominator is 0"
+
+    @property
+    def statistics(self) -> tuple[Statistic, ...]:
+        """In the order in which they are stored."""
+        return tuple(each for each in (self.above, self.below, self.witness) if each is not None)
+
+    @property
+    def is_elementwise(self) -> bool:
+        """Whether the value is a plain mean, which then has a sum and elements too."""
+        return self == Pooling(self.above) and self.above.reducer == "total"
+
+
+class Argument(NamedTuple):
+    """The target, or one of the arguments that a model predicts for it."""
+
+    name: str
+    # The domain in words, if it is not all the real numbers, and its lower edge before any link.
+    needs: str = "a value inside its domain"
+    lowest: float = -math.inf
+    link: Link = "identity"
+    # Losses that are evaluated together must agree on this and on the link.
+    meaning: str = "a value"
+    # Its unit is the target's to this power.
+    power: int = 1
+
+
+TARGET = Argument("y_true")
+PREDICTION = Argument("y_pred")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Measure:
+    """What the engine needs to read a call's arguments and to compute a value from them."""
+
+    name: str
+    pooling: Pooling
+    target: Argument = TARGET
+    predicted: tuple[Argument, ...] = (PREDICTION,)
+    # An element's loss also reads the neighbouring heads.
+    ties_heads: bool = False
+
+    @property
+    def levels(self) -> tuple[float, ...]:
+        return self.pooling.above.levels
+
+    @property
+    def heads(self) -> int | None:
+        """The length of the prediction's extra last axis, if it has one."""
+        return len(self.levels) or None
+
+
+class Estimate(NamedTuple):
+    """The statistic of the target that minimises a loss, before any link.
+
+    A "quantile" has its levels as `parameters`, a "relative_median" its least divisor, and a
+    "median_of_edges" the distance to them. A "minimum" has no formula, and is searched for.
+    """
+
+    statistic: Literal[
+        "mean",
+        "log_mean",
+        "median",
+        "quantile",
+        "relative_median",
+        "median_of_edges",
+        "mean_and_variance",
+        "median_and_deviation",
+        "minimum",
+    ]
+    parameters: tuple[float, ...] = ()
+
+
+# How the loss bends in its first predicted argument, which sets a booster's steps:
+#   quadratic   a parabola on each side, so that Newton's step is right
+#   smooth      curved everywhere, but not evenly
+#   robust      curved near a perfect fit, and straight or flat far from it
+#   kinked      straight on either side of a corner
+#   logarithm   a likelihood of a positive mean, trained under the log link
+Curvature: TypeAlias = Literal["quadratic", "smooth", "robust", "kinked", "logarithm"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Description(Measure):
+    """A loss, or a score, which has no gradient and so has None for the first two."""
+
+    estimates: Estimate | None
+    # No default: a wrong one trains a model to a constant, with no error.
+    curvature: Curvature | None
+    # Moving the target and the first predicted argument alike leaves the value as it is.
+    of_residual: bool = False
+    # Elements are within a few ULP, or keep a number of digits.
+    accuracy: Literal["ulp", "digits"] = "ulp"
+    # Its accuracy is relative to the exponential of a logarithm as float64 rounds it.
+    rounds_exponential: bool = False
+    # It is twice a negative log-likelihood, less that of a perfect fit.
+    is_deviance: bool = False
+    best: Literal["lowest", "highest", "zero"] = "lowest"
+
+    def __post_init__(self) -> None:
+        if (self.estimates is None) != (self.curvature is None):
+            raise TypeError(f"{self.name} needs both `estimates` and `curvature`, or neither")
+
+    @property
+    def differentiable(self) -> bool:
+        return self.curvature is not None
+
+    @property
+    def mean_only(self) -> bool:
+        """Whether "mean" is its only reduction."""
+        return not (self.differentiable and self.pooling.is_elementwise)

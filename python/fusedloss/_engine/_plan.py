@@ -1,0 +1,281 @@
+"""Several losses from one sweep: the statistics they share, and their values from those.
+
+Every sweep of the extension starts here, and every fault that it finds is worded here.
+"""
+
+import contextlib
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fusedloss import _core
+from fusedloss._engine._call import Call
+from fusedloss._engine._description import Measure, Pooling, Statistic
+from fusedloss._engine._keywords import ALL_AXES, NAN_POLICIES, Axis, NanPolicy, choice
+from fusedloss._engine._scaled import Scaled, average
+from fusedloss._engine._signature import Signature
+from fusedloss._inputs import Floats, InputError
+
+OutOfRange = _core.OutOfRange
+
+_ONE = Statistic("one")
+
+
+class Plan:
+    """Named measures that read their arrays alike.
+
+    A *state* array has a cell's fields on its first axis, and the cells on the others. The fields
+    are the total weight, in two, and then each of `statistics` in turn. Zeros are empty cells.
+    With `scaled`, values beyond float64's range are wanted too.
+    """
+
+    def __init__(self, measures: Mapping[str, Measure], *, scaled: bool = False) -> None:
+        self.measures = dict(measures)
+        self.signature = Signature(self.measures)
+        rules = [each.pooling for each in self.measures.values()]
+        self.statistics = list(dict.fromkeys(each for rule in rules for each in rule.statistics))
+        self.by_column = any(rule.by_column for rule in rules)
+        # A root or a ratio can bring a mean from outside float64's range back into it.
+        curved = (rule for rule in rules if scaled or rule.root or rule.below)
+        self._magnified = {each for rule in curved for each in rule.statistics}
+        self.handle = self._compiled(self.measures)
+
+    @classmethod
+    def of(cls, measure: Measure) -> "Plan":
+        return cls({measure.name: measure})
+
+    @functools.cached_property
+    def fields(self) -> dict[Statistic | None, slice]:
+        """Where each statistic lies among a cell's fields. The total weight is under None."""
+        reducers = ["total", *(each.reducer for each in self.statistics)]
+        ends = list(itertools.accumulate(_core.FIELDS[each] for each in reducers))
+        return dict(zip([None, *self.statistics], map(slice, [0, *ends], ends), strict=True))
+
+    def call(
+        self,
+        y_true: Any,
+        y_pred: Any,
+        further: tuple[Any, ...],
+        named: Mapping[str, Any],
+        sample_weight: Any,
+    ) -> Call:
+        """From the arguments as a user passes them."""
+        signature = self.signature
+        return Call(signature, y_true, signature.gather(y_pred, further, named), sample_weight)
+
+    # From the data.
+
+    def run(self, sweep: Callable[..., Any], call: Call, *options: Any) -> Any:
+        """One of the extension's sweeps."""
+        try:
+            return sweep(self.handle, call.arrays, *options)
+        except _core.Fault as fault:
+            raise self._error(fault, call) from None
+
+    def scaled(self, call: Call, axes: int, nan_policy: NanPolicy = "raise") -> Scaled:
+        """A row of values for each measure, at any size. A mean of nothing is NaN."""
+        return tuple.__new__(Scaled, self.run(_core.values, call, axes, nan_policy, True))
+
+    def evaluate(self, call: Call, axis: Axis, nan_policy: NanPolicy) -> dict[str, Any]:
+        """Each measure's value."""
+        choice("nan_policy", nan_policy, NAN_POLICIES)
+        axes, first = call.reduced_axes(axis), call.reduced_axes(self.sweep_axis(call, axis))
+        if axes != first and not all(each.pooling.by_column for each in self.measures.values()):
+            with contextlib.suppress(OutOfRange):
+                return self.results(self.states(call, 0, nan_policy), 0, nan_policy)
+            # States have only float64 fields, but a measure that is alone needs none.
+            alone = (Plan({name: measure}) for name, measure in self.measures.items())
+            return {
+                n: v for each in alone for n, v in each.evaluate(call, axis, nan_policy).items()
+            }
+        rows, _ = self.run(_core.values, call, first, nan_policy, False)
+        if axes != ALL_AXES:
+            return dict(zip(self.measures, rows, strict=True))
+        numbers = rows.tolist() if axes == first else [float(average(r.ravel())) for r in rows]
+        values = dict(zip(self.measures, numbers, strict=True))
+        for name, number in values.items():
+            if math.isnan(number):
+                self.refuse_nan(name, call, nan_policy)
+        return values
+
+    def check(self, call: Call, nan_policy: NanPolicy) -> None:
+        """Raise for a bad element, but not for an empty input or for the range of a sum."""
+        with contextlib.suppress(OutOfRange):
+            self.states(call, None, nan_policy)
+
+    def sweep_axis(self, call: Call, axis: Axis) -> Axis:
+        """What to reduce first, since some scores need each column before they pool them."""
+        apart = self.by_column and len(call.shape) > 1 and call.reduced_axes(axis) == ALL_AXES
+        return 0 if apart else axis
+
+    def states(self, call: Call, axis: Axis, nan_policy: NanPolicy) -> Floats:
+        """The states of the cells that `axis` keeps."""
+        choice("nan_policy", nan_policy, NAN_POLICIES)
+        return np.ascontiguousarray(
+            self.run(_core.states, call, call.reduced_axes(axis), nan_policy)
+        )
+
+    def states_by_group(
+        self, call: Call, nan_policy: NanPolicy, codes: NDArray[Any], span: range, cells: Any
+    ) -> tuple[Floats, NDArray[np.bool_]]:
+        """States as (fields, groups, columns), and which groups have a row.
+
+        A code outside `span` is an `IndexError`. `cells` numbers any kept columns from 0.
+        """
+        choice("nan_policy", nan_policy, NAN_POLICIES)
+        options = (nan_policy, codes, span.start, len(span), cells)
+        found: tuple[Floats, NDArray[np.bool_]] = self.run(_core.states_by_group, call, *options)
+        return found
+
+    # From states.
+
+    def merged(self, *states: Floats) -> Floats:
+        """The states of the same cells over all their elements together."""
+        together = np.empty((len(states[0]), len(states), *states[0].shape[1:]))
+        for i, each in enumerate(states):
+            together[:, i] = each
+        return _core.fold(self.handle, together)
+
+    def results(self, states: Floats, kept: int, nan_policy: NanPolicy) -> dict[str, Any]:
+        """Each measure's value over the first `kept` axes of the cells, pooling any other axes.
+
+        With no axis kept the values are floats, and a mean of nothing is an error.
+        """
+        states = np.ascontiguousarray(states)
+        if states.ndim > 1 + kept:
+            values = self._pooled(states, kept, nan_policy)
+        else:
+            values = self._finished(self.handle, self.measures, states, nan_policy)
+        if kept:
+            return values
+        numbers = {name: float(value) for name, value in values.items()}
+        for name, number in numbers.items():
+            if math.isnan(number):
+                measure, filled = self.measures[name], np.asarray(states[0] > 0)
+                # Each kind of state ends with the sum that is divided.
+                below = states[self.fields[measure.pooling.below]][-2:].any(axis=0)
+                _refuse_nan(measure, filled, np.asarray(below), nan_policy)
+        return numbers
+
+    def _pooled(self, states: Floats, kept: int, nan_policy: NanPolicy) -> dict[str, Any]:
+        front, columns = states.shape[1 : 1 + kept], math.prod(states.shape[1 + kept :])
+        if columns == 0:
+            return {name: np.full(front, np.nan) for name in self.measures}
+        states = states.reshape(len(states), *front, columns)
+        together, apart = self._together_and_apart
+        values = {}
+        if together[1]:
+            folded = _core.fold(self.handle, np.ascontiguousarray(np.moveaxis(states, -1, 1)))
+            values = self._finished(*together, folded, nan_policy)
+        for name, scores in self._finished(*apart, states, nan_policy).items():
+            values[name] = average(scores)
+        return {name: values[name] for name in self.measures}
+
+    def _finished(
+        self, handle: "_core._Plan", names: Iterable[str], states: Floats, nan_policy: NanPolicy
+    ) -> dict[str, Any]:
+        try:
+            return dict(zip(names, _core.finish(handle, states, nan_policy), strict=True))
+        except _core.Fault as fault:
+            kind, _, row, _ = fault.args
+            if kind == "cancelling":
+                raise _cancelling(self._culprit(fault)) from None
+            raise OutOfRange(
+                f"{self.measures[list(names)[row]].name} needs a sum that is below the range of "
+                "float64: rescale the data or the weights"
+            ) from None
+
+    @functools.cached_property
+    def _together_and_apart(self) -> list[tuple["_core._Plan", list[str]]]:
+        """The same states, read by the measures that pool their columns and by the others."""
+        kinds = {name: each.pooling.by_column for name, each in self.measures.items()}
+        parts = ([name for name in kinds if kinds[name] == apart] for apart in (False, True))
+        return [(self._compiled(names), names) for names in parts]
+
+    def _compiled(self, names: Iterable[str]) -> "_core._Plan":
+        rules = [self.measures[name].pooling for name in names]
+        return _core.plan(self.statistics, rules, self._magnified)
+
+    # Errors.
+
+    def refuse_nan(self, name: str, call: Call, nan_policy: NanPolicy) -> None:
+        """Raise the cause of a fully reduced NaN, unless it may be a missing value let through.
+
+        It does not look at the prediction, which `out` may have overwritten.
+        """
+        measure = self.measures[name]
+        axes = 1 if measure.pooling.by_column and len(call.shape) > 1 else ALL_AXES
+        present, below = _divisors(measure.pooling.below).scaled(call, axes, nan_policy).mantissas
+        _refuse_nan(measure, np.asarray(present > 0), np.asarray(below != 0), nan_policy)
+
+    def _culprit(self, fault: _core.Fault) -> Measure:
+        """The first measure that needs the statistic that found a fault."""
+        statistic = self.statistics[fault.args[3]]
+        return next(m for m in self.measures.values() if statistic in m.pooling.statistics)
+
+    def _error(self, fault: _core.Fault, call: Call) -> ValueError:
+        kind, argument, index, _ = fault.args
+        measure = self._culprit(fault)
+        if kind == "cancelling":
+            return _cancelling(measure)
+        found = call.element(argument, index)
+        if kind == "bad_weight":
+            return InputError(found, "but weights must be finite and ≥ 0")
+        if kind == "outside_domain":
+            needs = (measure.target, *measure.predicted)[argument].needs
+            return InputError(found, f"but {measure.name} needs {needs}")
+        if kind == "no_limit":
+            others = (i for i in range(1 + len(measure.predicted)) if i != argument)
+            beside = (call.element(i, index) for i in others)
+            return InputError(found, f"where {measure.name} has no limit", *beside)
+        if argument == 0:
+            return InputError(
+                found,
+                'a missing value: nan_policy="omit" leaves missing targets out, '
+                'and nan_policy="propagate" lets NaN through',
+            )
+        return InputError(
+            found,
+            "a missing value: give it a weight of 0 to leave it out, "
+            'or let NaN through with nan_policy="propagate"',
+        )
+
+
+@functools.lru_cache(maxsize=16)
+def _divisors(below: Statistic | None) -> Plan:
+    statistics = {"weight": _ONE, "below": below or _ONE}
+    measures = {name: Measure(name=name, pooling=Pooling(s)) for name, s in statistics.items()}
+    return Plan(measures, scaled=True)
+
+
+def _refuse_nan(
+    measure: Measure, filled: NDArray[np.bool_], divides: NDArray[np.bool_], nan_policy: NanPolicy
+) -> None:
+    """From whether each column has any weight, and a denominator other than 0."""
+    why = None
+    if not filled.any():
+        why = "the input is empty, or every element has weight 0 or is omitted"
+    elif not measure.pooling.by_column:
+        why = None if divides.any() else measure.pooling.undefined
+    elif not filled.all():
+        why = f"every element of {_first_column(~filled)} has weight 0 or is omitted"
+    elif not divides.all():
+        why = measure.pooling.undefined + (f" in {_first_column(~divides)}" if divides.ndim else "")
+    if why:
+        raise ValueError(f"{measure.name} is a mean of nothing here: {why}")
+    if nan_policy != "propagate":
+        raise _cancelling(measure)
+
+
+def _first_column(marked: NDArray[np.bool_]) -> str:
+    index = np.argwhere(marked)[0].tolist()
+    return f"column {index[0] if len(index) == 1 else index}"
+
+
+def _cancelling(measure: Measure) -> ValueError:
+    return ValueError(f"{measure.name} has no limit here: infinite terms cancel each other")

@@ -1,0 +1,57 @@
+"""The error for a bad element, which keeps what it says as data."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+Index = tuple[int, ...]
+
+
+class Element(NamedTuple):
+    """One element of an argument. `shown` is its value in words."""
+
+    argument: str
+    place: Index
+    value: Any
+    shown: str
+
+    @classmethod
+    def holding(cls, argument: str, place: Index, value: Any) -> "Element":
+        """From a NumPy scalar, which prints with its own precision."""
+        number = value.item()
+        return cls(argument, place, number, "NaN" if math.isnan(number) else str(value))
+
+    def __str__(self) -> str:
+        subscript = f"[{', '.join(map(str, self.place))}]" if self.place else ""
+        return f"{self.argument}{subscript} is {self.shown}"
+
+
+class InputError(ValueError):
+    """An element of an argument is missing, outside the loss's domain, or a bad weight.
+
+    Attributes:
+        argument: The argument's name, such as `"y_pred"` or `"variance"`.
+        index: The element's place in that argument, as a tuple. It is empty for a scalar.
+        value: The element, or NaN if it is missing.
+
+    Examples:
+        >>> try:
+        ...     fl.Poisson()([1, 2], [3.0, -1.0])
+        ... except fl.InputError as error:
+        ...     print(error.argument, error.index, error.value)
+        y_pred (1,) -1.0
+    """
+
+    def __init__(self, element: Element, problem: str, *beside: Element) -> None:
+        super().__init__(f"{' and '.join(map(str, (element, *beside)))}, {problem}")
+        self.argument, self.index, self.value = element[:3]
+        self._elements, self._problem = (element, *beside), problem
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        first, *beside = self._elements
+        return type(self), (first, self._problem, *beside), vars(self)
+
+    def _moved(self, place_of: Callable[[str, Index], Index]) -> "InputError":
+        """The same error, for elements that lie elsewhere in the caller's own arguments."""
+        first, *beside = (e._replace(place=place_of(e.argument, e.place)) for e in self._elements)
+        return InputError(first, self._problem, *beside)

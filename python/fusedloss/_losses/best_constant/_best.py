@@ -1,0 +1,81 @@
+"""`best_constant`: picks the formula or the solver, applies the link and shapes the result."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fusedloss._engine._keywords import Axis, NanPolicy
+from fusedloss._engine._runtime import guarded
+from fusedloss._inputs import Floats
+from fusedloss._losses.best_constant._closed_forms import Constants, WithSpread, closed_form
+from fusedloss._losses.best_constant._solver import solve_location, solve_location_and_scale
+from fusedloss._losses.best_constant._targets import Targets, read
+from fusedloss._losses.loss import Loss
+
+
+@guarded
+def best_constant(
+    loss: Loss,
+    y_true: Any,
+    *,
+    sample_weight: Any = None,
+    axis: Axis = None,
+    nan_policy: NanPolicy = "raise",
+) -> Any:
+    """The constant with the least loss, for each slice along `axis` of `y_true`.
+
+    Where the loss keeps falling to the edge of its domain, that edge is returned: a constant
+    target has scale 0, and counts that are all 0 have rate 0. A log link makes both −inf.
+    """
+    described = loss._description
+    if not described.differentiable:
+        raise TypeError(f"{type(loss).__name__} is a score, with no gradient and no best constant")
+    sample, defined = read(loss, y_true, sample_weight, axis, nan_policy)
+    if not len(sample.values):
+        nothing = np.empty((0, described.heads) if described.heads else 0)
+        parts = [nothing] * len(described.predicted)
+    else:
+        # Elements of weight 0 may hold anything, and infinite targets are judged by the result.
+        with np.errstate(all="ignore"):
+            parts = _linked(loss, _find(loss, sample))
+    if any(np.isnan(part).any() for part in parts):
+        raise ValueError(f"y_true holds infinite values, so {loss!r} has no best constant")
+    results = tuple(_in_shape(part, defined) for part in parts)
+    return results if len(results) > 1 else results[0]
+
+
+def _find(loss: Loss, sample: Targets) -> Constants:
+    described = loss._description
+    if (found := closed_form(described, sample)) is not None:
+        return found
+    if len(described.predicted) > 1:
+        return WithSpread(*solve_location_and_scale(loss, sample))
+    if described.heads:
+        sample = sample.contiguous()
+        return np.stack([solve_location(head, sample) for head in loss._each_head()], axis=1)
+    return solve_location(loss._linked("identity"), sample)
+
+
+def _linked(loss: Loss, found: Constants) -> list[Floats]:
+    last = loss._description.predicted[-1]
+    logarithm = last.link == "log"
+    if not isinstance(found, WithSpread):
+        return [np.log(np.maximum(found, 0)) if logarithm else found]
+    location, spread, exponent = found
+    whole = np.ldexp(spread, exponent)
+    normal = (whole >= np.finfo(np.float64).tiny) & (whole < np.inf)
+    if logarithm:
+        return [location, np.where(normal, np.log(whole), np.log(spread) + exponent * np.log(2))]
+    if (~normal & (spread > 0) & (spread < np.inf)).any():
+        raise ValueError(
+            f"the best {last.name} for {loss!r} is outside float64's range, 2e-308 to 1.8e308: "
+            'rescale y_true, or use link="log"'
+        )
+    return [location, whole]
+
+
+def _in_shape(found: Floats, defined: NDArray[np.bool_]) -> Floats | float:
+    result = np.full(defined.shape + found.shape[1:], np.nan)
+    result[defined] = found
+    return result if result.ndim else float(result)

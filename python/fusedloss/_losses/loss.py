@@ -1,0 +1,183 @@
+"""The base class of every loss: the calls, and what a subclass tells them."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Mapping
+from typing import Any, ClassVar, dataclass_transform
+
+from fusedloss._engine._call import Call
+from fusedloss._engine._description import Description, Link
+from fusedloss._engine._keywords import Axis, NanPolicy, Reduction
+from fusedloss._engine._outputs import unnest
+from fusedloss._engine._plan import Plan
+from fusedloss._engine._public import Public
+from fusedloss._engine._single import check_request, compute, shortcut_attributes, with_shortcut
+
+# The public losses by name, for stored state and the command.
+CATALOGUE: dict[str, type["Loss"]] = {}
+
+
+@dataclass_transform(frozen_default=True)
+@dataclasses.dataclass(frozen=True)
+class Loss(metaclass=Public):
+    """An immutable, hashable, picklable loss.
+
+    Each call takes the target, the prediction and, for a two-parameter loss, a third array or
+    scalar. They share these keywords:
+
+    sample_weight
+        One weight a row or an element, or `y_pred`'s axes with length 1 on any. An element of
+        weight 0 is left out.
+    reduction
+        "mean" is Σwℓ/Σw, "sum" is Σwℓ, and "none" is the array wℓ.
+    axis
+        The axes of `y_pred` to reduce, by number or by xarray's name. By default, all.
+    nan_policy
+        What a missing value does: "raise", "omit" (for targets) or "propagate".
+    out
+        Where to write the array results, nested as they are returned.
+    """
+
+    # Parameters that make it run another kernel, for the command to try.
+    _variants: ClassVar[tuple[Mapping[str, Any], ...]] = ()
+    # Both are set on each instance.
+    _description: ClassVar[Description]
+    _plan: ClassVar[Plan]
+
+    def __init_subclass__(cls) -> None:
+        # The kernels, `evaluate` and stored state would all ignore what a subclass overrides.
+        if cls.__module__.partition(".")[0] != "fusedloss":
+            raise TypeError(
+                f"{cls.__name__} can't subclass a loss, whose formula is a compiled kernel: "
+                "write your own with fusedloss.Custom"
+            )
+        dataclasses.dataclass(frozen=True, repr=False)(cls)
+        if not cls.__name__.startswith("_"):
+            CATALOGUE[cls.__name__] = cls
+
+    def __post_init__(self) -> None:
+        self._check_parameters()
+        for name, prepared in _prepared(self).items():
+            object.__setattr__(self, name, prepared)
+
+    def __reduce__(self) -> tuple[type["Loss"], tuple[Any, ...]]:
+        return type(self), tuple(self._parameters().values())
+
+    def __repr__(self) -> str:
+        listed = ", ".join(
+            f"{name}=" + ('float("inf")' if value == math.inf else repr(value))
+            for name, value in self._parameters().items()
+        )
+        return f"{type(self).__name__}({listed})"
+
+    @with_shortcut(0)
+    def __call__(
+        self,
+        y_true: Any,
+        y_pred: Any,
+        *further: Any,
+        sample_weight: Any = None,
+        reduction: Reduction = "mean",
+        axis: Axis = None,
+        nan_policy: NanPolicy = "raise",
+        out: Any = None,
+        **named: Any,
+    ) -> Any:
+        """The value: a float, or an array along an axis or with `reduction="none"`."""
+        call = self._plan.call(y_true, y_pred, further, named, sample_weight)
+        return self._compute(call, 0, reduction, axis, nan_policy, out)
+
+    @with_shortcut(1)
+    def value_and_grad(
+        self,
+        y_true: Any,
+        y_pred: Any,
+        *further: Any,
+        sample_weight: Any = None,
+        reduction: Reduction = "mean",
+        axis: Axis = None,
+        nan_policy: NanPolicy = "raise",
+        out: Any = None,
+        **named: Any,
+    ) -> Any:
+        """The value, and its gradient: a tuple if several arguments are predicted."""
+        call = self._plan.call(y_true, y_pred, further, named, sample_weight)
+        return self._compute(call, 1, reduction, axis, nan_policy, out)
+
+    @with_shortcut(2)
+    def value_grad_hess(
+        self,
+        y_true: Any,
+        y_pred: Any,
+        *further: Any,
+        sample_weight: Any = None,
+        reduction: Reduction = "mean",
+        axis: Axis = None,
+        nan_policy: NanPolicy = "raise",
+        out: Any = None,
+        **named: Any,
+    ) -> Any:
+        """The value, its gradient, and the diagonal of its Hessian."""
+        call = self._plan.call(y_true, y_pred, further, named, sample_weight)
+        return self._compute(call, 2, reduction, axis, nan_policy, out)
+
+    def best_constant(
+        self,
+        y_true: Any,
+        *,
+        sample_weight: Any = None,
+        axis: Axis = None,
+        nan_policy: NanPolicy = "raise",
+    ) -> Any:
+        """The constant prediction with the least loss: the mean, the median, a quantile, ...
+
+        It is in the link's space, an array for several heads, and a pair for a two-parameter loss.
+        """
+        from fusedloss._losses.best_constant import best_constant
+
+        return best_constant(
+            self, y_true, sample_weight=sample_weight, axis=axis, nan_policy=nan_policy
+        )
+
+    # What a subclass says about itself.
+
+    def _check_parameters(self) -> None:
+        """Refuse bad parameters, and store the rest in their plain form."""
+
+    def _describe(self) -> Description:
+        raise TypeError("Loss is the base class: use a loss, such as MSE")
+
+    def _linked(self, link: Link) -> "Loss":
+        """The same loss with this link wherever it has one."""
+        return self
+
+    def _each_head(self) -> tuple["Loss", ...]:
+        """The loss of each head alone."""
+        return (self,)
+
+    def _stand_in(self) -> "Loss":
+        """The plainest elementwise loss with the same minimiser, for a booster to train on."""
+        return self
+
+    # The machinery.
+
+    def _parameters(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    def _compute(
+        self, call: Call, order: int, reduction: str, axis: Axis, nan_policy: NanPolicy, out: Any
+    ) -> Any:
+        check_request(self._description, order, reduction, nan_policy)
+        outs = () if out is None else unnest(out, order, reduction, call)
+        return compute(self._plan, call, order, reduction, axis, nan_policy, outs)
+
+
+@functools.lru_cache(maxsize=256)
+def _prepared(loss: Loss) -> dict[str, Any]:
+    """The attributes that equal losses share."""
+    description = loss._describe()
+    plan = Plan.of(description)
+    # scikit-learn's scorers take a loss for a function, and ask for its name.
+    own = {"__name__": description.name, "_description": description, "_plan": plan}
+    return own | shortcut_attributes(plan)

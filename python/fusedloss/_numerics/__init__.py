@@ -1,0 +1,1 @@
+"""Order statistics and optimisers that know no loss."""

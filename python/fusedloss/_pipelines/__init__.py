@@ -1,0 +1,1 @@
+"""Many losses in one read: by group, in batches, and stored."""
