@@ -1,6 +1,7 @@
 """xarray's arrays pair by the names of their dimensions, and netCDF's keep their masks."""
 
 import itertools
+from functools import partial
 
 import numpy as np
 import pytest
@@ -183,3 +184,28 @@ def test_netcdf_variables(netcdf):
     for other in b, xr.DataArray(b[:], dims=("y", "x")):
         with pytest.raises(ValueError, match=r"same dimensions.* in a different order"):
             MAE(a, other)
+
+
+def test_the_statistics_pair_by_name_too():
+    weights = V.isel(a=0, c=0)
+    plain = weights.values[None, :, None]
+    found = fl.Pinball(0.3).best_constant(Y, sample_weight=weights, axis=("a", "b"))
+    expected = fl.Pinball(0.3).best_constant(Y.values, sample_weight=plain, axis=(0, 1))
+    np.testing.assert_array_equal(found, expected)
+    assert fl.Huber.from_residuals(Y.T, P) == fl.Huber.from_residuals(Y.values, P.values)
+
+    for score in fl.quantiles.coverage, partial(fl.quantiles.interval_score, alpha=0.2):
+        found = score(Y.T, P - 0.3, (P + 0.3).T, sample_weight=weights, axis="b")
+        expected = score(Y.values, P.values - 0.3, P.values + 0.3, sample_weight=plain, axis=1)
+        np.testing.assert_allclose(found, expected, rtol=1e-14)
+    found = fl.quantiles.crossing_rate(P, sample_weight=weights)
+    assert found == fl.quantiles.crossing_rate(P.values, sample_weight=plain[..., 0])
+
+
+def test_a_hidden_mask_on_groups():
+    class Lazy:
+        def __array__(self, dtype=None, copy=None):
+            return np.ma.array([1, -999], mask=[0, 1])
+
+    with pytest.raises(ValueError, match=r"groups\[1\] is missing"):
+        fl.evaluate({"mae": MAE}, [1, 2], [1, 2], groups=Lazy())

@@ -21,9 +21,10 @@ def dimensions_of(given: Any) -> Dimensions | None:
 
 def leader_of(arguments: Mapping[str, Any]) -> str | None:
     """The argument whose order the others take: the prediction, which is second, if it has one."""
-    names = list(arguments)
+    names = sorted(arguments, key=_FOLLOW_TARGET.__contains__)
+    second = [name for name in names[1:2] if name not in _FOLLOW_TARGET]
     return next(
-        (name for name in (*names[1:2], *names) if dimensions_of(arguments[name]) is not None), None
+        (name for name in second + names if dimensions_of(arguments[name]) is not None), None
     )
 
 
