@@ -61,10 +61,8 @@ def bench(loss: Loss, size: int, dtype: str, budget: float) -> Record:
     np.empty(30 << 20, np.uint8)
     arrays = sample(loss, size, dtype)
     with _if_it_takes_the_sample(loss):
-        seconds = _best_seconds(
-            partial(loss.value_and_grad if loss._description.differentiable else loss, *arrays),
-            budget,
-        )
+        call: Any = loss.value_and_grad if loss._description.differentiable else loss
+        seconds = _best_seconds(partial(call, *arrays), budget)
         formula = _numpy_formulas.mean_and_grad(loss)
         numpy_seconds = _best_seconds(partial(formula, *arrays), budget) if formula else None
     return {

@@ -10,7 +10,8 @@ from fusedloss import _core
 
 Reduction: TypeAlias = Literal["mean", "sum", "none"]
 NanPolicy: TypeAlias = Literal["raise", "omit", "propagate"]
-Axis: TypeAlias = int | str | tuple[int | str, ...] | None
+Axes: TypeAlias = int | str | tuple[int | str, ...]
+Axis: TypeAlias = Axes | None
 
 REDUCTIONS = _core.REDUCTIONS
 NAN_POLICIES = _core.NAN_POLICIES

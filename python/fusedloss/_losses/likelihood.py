@@ -25,10 +25,19 @@ from fusedloss._losses.residual import MEAN, MINIMUM, SQUARED, HalfSquaredError
 class Poisson(_Linked):
     """μ − y·log μ, for counts y ≥ 0. It estimates the mean.
 
-    The prediction is μ, or log μ with `link="log"`. `full` adds log Γ(y + 1).
+    Args:
+        link: "identity" if the prediction is μ, or "log" if it is its logarithm.
+        full: Whether to add log Γ(y + 1), which makes it the whole negative log-likelihood.
+
+    Examples:
+        >>> round(fl.Poisson()([0, 3], [0.5, 2.0]), 4)
+        0.2103
+        >>> round(fl.Poisson(link="log")([0, 3], np.log([0.5, 2.0])), 4)
+        0.2103
     """
 
     link: Link = "identity"
+    _takes: ClassVar[Literal["y_pred"]]
     full: bool = False
     _variants: ClassVar[tuple[Mapping[str, Any], ...]] = (*_Linked._variants, {"full": True})
 
@@ -57,12 +66,18 @@ class Poisson(_Linked):
 class Tweedie(_Linked):
     """The unit deviance of a Tweedie distribution. It estimates the mean.
 
-    `power` is ≤ 0 or ≥ 1: 0 is Gaussian, 1 Poisson, 2 Gamma and 3 inverse Gaussian. The prediction
-    is μ, or log μ with `link="log"`.
+    Args:
+        power: ≤ 0 or ≥ 1. 0 is Gaussian, 1 Poisson, 2 Gamma and 3 inverse Gaussian.
+        link: "identity" if the prediction is μ, or "log" if it is its logarithm.
+
+    Examples:
+        >>> round(fl.Tweedie(power=1.5)([0, 3], [0.5, 2.0]), 4)
+        1.5571
     """
 
     power: float = 1.5
     link: Link = "identity"
+    _takes: ClassVar[Literal["y_pred"]]
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -123,12 +138,18 @@ class _TwoParameter(_Linked):
 
 
 class GaussianNLL(_TwoParameter):
-    """r²/2v + log(2πv)/2, called as `(y_true, mean, variance)`.
+    """r²/2v + log(2πv)/2, called as `(y_true, y_pred, variance)`.
 
-    With `link="log"` the third argument is log v.
+    Args:
+        link: "identity" if `variance` is the variance itself, or "log" if it is its logarithm.
+
+    Examples:
+        >>> round(fl.GaussianNLL()([1, 2], [2, 5], variance=[1.0, 4.0]), 4)
+        2.078
     """
 
     link: Link = "identity"
+    _takes: ClassVar[Literal["variance"]]
     _constant: ClassVar[float] = math.log(math.tau) / 2
 
     def _describe(self) -> Description:
@@ -137,25 +158,38 @@ class GaussianNLL(_TwoParameter):
 
 
 class LaplaceNLL(_TwoParameter):
-    """|r|/b + log 2b, called as `(y_true, loc, scale)`.
+    """|r|/b + log 2b, called as `(y_true, y_pred, scale)`.
 
-    With `link="log"` the third argument is log b.
+    Args:
+        link: "identity" if `scale` is the scale itself, or "log" if it is its logarithm.
+
+    Examples:
+        >>> round(fl.LaplaceNLL()([1, 2], [2, 5], scale=[1.0, 4.0]), 4)
+        2.2613
     """
 
     link: Link = "identity"
+    _takes: ClassVar[Literal["scale"]]
 
     def _describe(self) -> Description:
         return self._of(Statistic("laplace"), "scale", Estimate("median_and_deviation"), "kinked")
 
 
 class StudentTNLL(_TwoParameter):
-    """−log of the t density with `df` degrees of freedom, called as `(y_true, loc, scale)`.
+    """−log of the t density with `df` degrees of freedom, called as `(y_true, y_pred, scale)`.
 
-    With `link="log"` the third argument is the logarithm of the scale.
+    Args:
+        df: The degrees of freedom, > 0. Fewer give heavier tails.
+        link: "identity" if `scale` is the scale itself, or "log" if it is its logarithm.
+
+    Examples:
+        >>> round(fl.StudentTNLL(df=3)([1, 2], [2, 5], scale=[1.0, 4.0]), 4)
+        2.1536
     """
 
     df: float = 4.0
     link: Link = "identity"
+    _takes: ClassVar[Literal["scale"]]
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -166,12 +200,18 @@ class StudentTNLL(_TwoParameter):
 
 
 class GaussianCRPS(_TwoParameter):
-    """The continuous ranked probability score of a Gaussian, called as `(y_true, mean, std)`.
+    """The continuous ranked probability score of a Gaussian, called as `(y_true, y_pred, std)`.
 
-    With `link="log"` the third argument is the logarithm of the standard deviation.
+    Args:
+        link: "identity" if `std` is the standard deviation itself, or "log" if it is its logarithm.
+
+    Examples:
+        >>> round(fl.GaussianCRPS()([1, 2], [2, 5], std=[1.0, 4.0]), 4)
+        1.1975
     """
 
     link: Link = "identity"
+    _takes: ClassVar[Literal["std"]]
 
     def _describe(self) -> Description:
         return self._of(magnitude("gaussian_crps"), "std", MINIMUM, "smooth")

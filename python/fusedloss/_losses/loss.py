@@ -13,6 +13,7 @@ from fusedloss._engine._outputs import unnest
 from fusedloss._engine._plan import Plan
 from fusedloss._engine._public import Public
 from fusedloss._engine._single import check_request, compute, shortcut_attributes, with_shortcut
+from fusedloss._losses import typed
 
 # The public losses by name, for stored state and the command.
 CATALOGUE: dict[str, type["Loss"]] = {}
@@ -21,22 +22,15 @@ CATALOGUE: dict[str, type["Loss"]] = {}
 @dataclass_transform(frozen_default=True)
 @dataclasses.dataclass(frozen=True)
 class Loss(metaclass=Public):
-    """An immutable, hashable, picklable loss.
+    """An immutable, hashable, picklable loss: the base of every loss and score.
 
-    Each call takes the target, the prediction and, for a two-parameter loss, a third array or
-    scalar. They share these keywords:
+    In the formulas, y is the target, p the prediction and r = p − y. Every method that takes data
+    takes it as `__call__` does.
 
-    sample_weight
-        One weight a row or an element, or `y_pred`'s axes with length 1 on any. An element of
-        weight 0 is left out.
-    reduction
-        "mean" is Σwℓ/Σw, "sum" is Σwℓ, and "none" is the array wℓ.
-    axis
-        The axes of `y_pred` to reduce, by number or by xarray's name. By default, all.
-    nan_policy
-        What a missing value does: "raise", "omit" (for targets) or "propagate".
-    out
-        Where to write the array results, nested as they are returned.
+    Examples:
+        >>> losses: list[fl.Loss] = [fl.MAE(), fl.Huber(delta=2)]
+        >>> [loss([1, 2], [2, 5]) for loss in losses]
+        [2.0, 2.25]
     """
 
     # Parameters that make it run another kernel, for the command to try.
@@ -71,6 +65,7 @@ class Loss(metaclass=Public):
         )
         return f"{type(self).__name__}({listed})"
 
+    @typed.Value
     @with_shortcut(0)
     def __call__(
         self,
@@ -84,10 +79,40 @@ class Loss(metaclass=Public):
         out: Any = None,
         **named: Any,
     ) -> Any:
-        """The value: a float, or an array along an axis or with `reduction="none"`."""
+        """The value of the loss.
+
+        Args:
+            y_true: The targets: an array, a list, a column, a table or a tensor.
+            y_pred: The predictions, shaped like `y_true`, or a scalar. Several heads add a last
+                axis.
+            *further: Any further predicted arguments, such as a variance. Each is shaped like
+                `y_pred`, or is a scalar.
+            sample_weight: One weight a row or an element, or `y_pred`'s axes with length 1 on any.
+                An element of weight 0 is left out.
+            reduction: "mean" is Σwℓ/Σw, "sum" is Σwℓ, and "none" is the array wℓ.
+            axis: The axes of `y_pred` to reduce, by number or by xarray's name. By default, all.
+            nan_policy: What a missing value does: "raise", "omit" (for targets) or "propagate".
+            out: Where to write the array results, nested as they are returned.
+            **named: The further predicted arguments by name, such as `variance=`.
+
+        Returns:
+            A float, or an array if `axis` leaves some axes or `reduction` is "none".
+
+        Raises:
+            InputError: An element is missing, outside the loss's domain, or a bad weight.
+
+        Examples:
+            >>> fl.MSE()([1, 2], [2, 5])
+            5.0
+            >>> fl.MSE()([1, 2], [2, 5], sample_weight=[3, 1])
+            3.0
+            >>> fl.MSE()([1, 2], [2, 5], reduction="none")
+            array([1., 9.])
+        """
         call = self._plan.call(y_true, y_pred, further, named, sample_weight)
         return self._compute(call, 0, reduction, axis, nan_policy, out)
 
+    @typed.Gradient
     @with_shortcut(1)
     def value_and_grad(
         self,
@@ -101,10 +126,20 @@ class Loss(metaclass=Public):
         out: Any = None,
         **named: Any,
     ) -> Any:
-        """The value, and its gradient: a tuple if several arguments are predicted."""
+        """The value and its gradient, from one pass. The arguments are those of `__call__`.
+
+        Returns:
+            `(value, grad)`. `grad` is shaped like `y_pred`, and is a float for a scalar. If several
+            arguments are predicted, it is a tuple with a gradient for each.
+
+        Examples:
+            >>> fl.MSE().value_and_grad([1, 2], [2, 5])
+            (5.0, array([1., 3.]))
+        """
         call = self._plan.call(y_true, y_pred, further, named, sample_weight)
         return self._compute(call, 1, reduction, axis, nan_policy, out)
 
+    @typed.Hessian
     @with_shortcut(2)
     def value_grad_hess(
         self,
@@ -118,10 +153,21 @@ class Loss(metaclass=Public):
         out: Any = None,
         **named: Any,
     ) -> Any:
-        """The value, its gradient, and the diagonal of its Hessian."""
+        """The value, its gradient, and the diagonal of its Hessian.
+
+        The arguments are those of `__call__`.
+
+        Returns:
+            `(value, grad, hess)`, where `hess` has the form that `grad` has in `value_and_grad`.
+
+        Examples:
+            >>> fl.MSE().value_grad_hess([1, 2], [2, 5], reduction="sum")
+            (10.0, array([2., 6.]), array([2., 2.]))
+        """
         call = self._plan.call(y_true, y_pred, further, named, sample_weight)
         return self._compute(call, 2, reduction, axis, nan_policy, out)
 
+    @typed.Constant
     def best_constant(
         self,
         y_true: Any,
@@ -132,7 +178,17 @@ class Loss(metaclass=Public):
     ) -> Any:
         """The constant prediction with the least loss: the mean, the median, a quantile, ...
 
-        It is in the link's space, an array for several heads, and a pair for a two-parameter loss.
+        The arguments are those of `__call__`, but `axis` counts the axes of `y_true`.
+
+        Returns:
+            The constant, in the link's space. It is an array for several heads or along an axis,
+            and a pair for a two-parameter loss.
+
+        Examples:
+            >>> fl.MAE().best_constant([1, 2, 9])
+            2.0
+            >>> fl.GaussianNLL().best_constant([1, 5])
+            (3.0, 4.0)
         """
         from fusedloss._losses.best_constant import best_constant
 

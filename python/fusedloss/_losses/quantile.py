@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -22,6 +22,7 @@ _SOME_LEVELS = (0.1, 0.5, 0.9)
 
 class _Levelled(_OfResidual):
     tau: float | Sequence[float] = 0.5
+    _takes: ClassVar[Literal["heads"]]  # type: ignore[assignment]
     _variants: ClassVar[tuple[Mapping[str, Any], ...]] = ({"tau": _SOME_LEVELS},)
 
     def _check_parameters(self) -> None:
@@ -51,6 +52,16 @@ class Pinball(_Levelled):
 
     With a sequence of levels, `y_pred` has a last axis with one head for each. Head j then also
     pays crossing_penalty·max(p[j] − p[j + 1], 0).
+
+    Args:
+        tau: A level strictly between 0 and 1, or a sequence of them.
+        crossing_penalty: The price of heads that are out of order, ≥ 0. It needs rising levels.
+
+    Examples:
+        >>> fl.Pinball(0.75)([4, 4], [0, 4])
+        1.5
+        >>> fl.Pinball([0.25, 0.75])([4, 4], [[2, 5], [4, 5]], axis=0)
+        array([0.25, 0.25])
     """
 
     crossing_penalty: float = 0.0
@@ -78,7 +89,15 @@ class Pinball(_Levelled):
 
 
 class Expectile(_Levelled):
-    """tau·r² where r < 0, else (1 − tau)·r². It takes a sequence of levels as `Pinball` does."""
+    """tau·r² where r < 0, else (1 − tau)·r². It takes a sequence of levels as `Pinball` does.
+
+    Args:
+        tau: A level strictly between 0 and 1, or a sequence of them.
+
+    Examples:
+        >>> fl.Expectile(0.75)([4, 4], [2, 6])
+        2.0
+    """
 
     def _describe(self) -> Description:
         return self._of(self._statistic("expectile"), MINIMUM, "quadratic")

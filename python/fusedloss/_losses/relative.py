@@ -1,5 +1,7 @@
 """Losses of the error relative to the size of the target."""
 
+from typing import ClassVar, Literal
+
 from fusedloss._engine._description import (
     Argument,
     Description,
@@ -13,9 +15,18 @@ from fusedloss._losses.residual import ABSOLUTE, MAE, MEDIAN, MINIMUM
 
 
 class MAPE(Loss):
-    """100·|r|/|y|, for y ≠ 0. With `eps`, it divides by max(|y|, eps)."""
+    """100·|r|/|y|, for y ≠ 0. With `eps`, it divides by max(|y|, eps).
+
+    Args:
+        eps: The least divisor, > 0. With None, a target of 0 is an error.
+
+    Examples:
+        >>> fl.MAPE()([10, 20], [11, 15])
+        17.5
+    """
 
     eps: float | None = None
+    _takes: ClassVar[Literal["y_pred"]]
 
     def _check_parameters(self) -> None:
         if self.eps is not None:
@@ -32,7 +43,14 @@ class MAPE(Loss):
 
 
 class SMAPE(Loss):
-    """200·|r|/(|y| + |p|), and 0 where both are 0."""
+    """200·|r|/(|y| + |p|), and 0 where both are 0.
+
+    Examples:
+        >>> round(fl.SMAPE()([10, 20], [11, 15]), 4)
+        19.0476
+    """
+
+    _takes: ClassVar[Literal["y_pred"]]
 
     def _describe(self) -> Description:
         pooling = Pooling(magnitude("symmetric_percentage", most=200))
@@ -40,7 +58,14 @@ class SMAPE(Loss):
 
 
 class WAPE(Loss):
-    """100·Σ|r|/Σ|y|, which small or zero targets don't upset."""
+    """100·Σ|r|/Σ|y|, which small or zero targets don't upset.
+
+    Examples:
+        >>> fl.WAPE()([10, 20], [11, 15])
+        20.0
+    """
+
+    _takes: ClassVar[Literal["y_pred"]]
 
     def _describe(self) -> Description:
         size = magnitude("absolute_target")
@@ -69,14 +94,28 @@ def _squared_log(name: str, *, root: bool) -> Description:
 
 
 class MSLE(Loss):
-    """(log(1 + p) − log(1 + y))², for y and p > −1."""
+    """(log(1 + p) − log(1 + y))², for y and p > −1.
+
+    Examples:
+        >>> round(fl.MSLE()([10, 20], [11, 15]), 4)
+        0.0408
+    """
+
+    _takes: ClassVar[Literal["y_pred"]]
 
     def _describe(self) -> Description:
         return _squared_log("MSLE", root=False)
 
 
 class RMSLE(Loss):
-    """The root of MSLE's mean."""
+    """The root of MSLE's mean.
+
+    Examples:
+        >>> round(fl.RMSLE()([10, 20], [11, 15]), 4)
+        0.2019
+    """
+
+    _takes: ClassVar[Literal["y_pred"]]
 
     def _describe(self) -> Description:
         return _squared_log("RMSLE", root=True)

@@ -35,7 +35,7 @@ class Targets(NamedTuple):
     def average(self, loss: Loss, constants: Floats) -> Floats:
         """The mean loss of each row when it is predicted by its constant."""
         prediction = np.broadcast_to(constants[:, None], self.values.shape)
-        means: Floats = loss(
+        means: NDArray[Any] = loss(
             self.values, prediction, sample_weight=self.weights, axis=1, nan_policy="propagate"
         )
         return means
