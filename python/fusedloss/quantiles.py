@@ -1,19 +1,19 @@
 """Scores for prediction intervals, and a measure and a cure for quantile heads that cross.
 
-The keywords are those of the losses. `heads` has the levels along its last axis, lowest first.
+`heads` has the levels along its last axis, lowest first.
 """
 
 import dataclasses
 import functools
 import numbers
-from typing import Any, Literal
+from typing import Any, Literal, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fusedloss._engine._call import Call
 from fusedloss._engine._for_numpy import check_present, computable, constant, mean, reader
-from fusedloss._engine._keywords import Axis, NanPolicy, choice
+from fusedloss._engine._keywords import Axes, Axis, NanPolicy, choice
 from fusedloss._engine._plan import Plan
 from fusedloss._engine._runtime import guarded
 from fusedloss._inputs import Input, Masked, align_by_name, as_input, dimensions_of, is_single
@@ -28,6 +28,26 @@ _HEADS = reader("heads", "its rows")
 _BLOCK = 1 << 15  # Heads compared at a time, so that each column is read from cache.
 
 
+@overload
+def coverage(
+    y_true: Any,
+    lower: Any,
+    upper: Any,
+    *,
+    sample_weight: Any = None,
+    axis: None = None,
+    nan_policy: NanPolicy = ...,
+) -> float: ...
+@overload
+def coverage(
+    y_true: Any,
+    lower: Any,
+    upper: Any,
+    *,
+    sample_weight: Any = None,
+    axis: Axes,
+    nan_policy: NanPolicy = ...,
+) -> NDArray[np.float64]: ...
 @guarded
 def coverage(
     y_true: Any,
@@ -38,7 +58,22 @@ def coverage(
     axis: Axis = None,
     nan_policy: NanPolicy = "raise",
 ) -> Any:
-    """The share of targets with `lower <= y_true <= upper`. A crossed interval holds none."""
+    """The share of targets with `lower <= y_true <= upper`. A crossed interval holds none.
+
+    The other arguments are those of `fusedloss.Loss.__call__`.
+
+    Args:
+        y_true: The targets.
+        lower: The lower end of each interval.
+        upper: The upper end of each interval.
+
+    Returns:
+        The weighted share, as a float, or an array along an axis.
+
+    Examples:
+        >>> fl.quantiles.coverage([1, 2, 3, 9], [0, 0, 0, 0], [5, 5, 5, 5])
+        0.75
+    """
     call = _INTERVALS.call(y_true, lower, (upper,), {}, sample_weight)
     check_present(call, nan_policy)
     target, low, high = map(computable, call.arrays[:3])
@@ -47,6 +82,28 @@ def coverage(
     return _share(inside, missing, call, axis, nan_policy)
 
 
+@overload
+def interval_score(
+    y_true: Any,
+    lower: Any,
+    upper: Any,
+    alpha: float,
+    *,
+    sample_weight: Any = None,
+    axis: None = None,
+    nan_policy: NanPolicy = ...,
+) -> float: ...
+@overload
+def interval_score(
+    y_true: Any,
+    lower: Any,
+    upper: Any,
+    alpha: float,
+    *,
+    sample_weight: Any = None,
+    axis: Axes,
+    nan_policy: NanPolicy = ...,
+) -> NDArray[np.float64]: ...
 @guarded
 def interval_score(
     y_true: Any,
@@ -61,6 +118,21 @@ def interval_score(
     """The mean Winkler score of a central (1 − alpha) interval. Lower is better.
 
     It is the width, plus 2/alpha times the distance by which the target lies outside.
+
+    The other arguments are those of `fusedloss.Loss.__call__`.
+
+    Args:
+        y_true: The targets.
+        lower: The lower end of each interval.
+        upper: The upper end of each interval.
+        alpha: The share that the interval should miss: 0.1 for a 90% interval.
+
+    Returns:
+        The score, as a float, or an array along an axis.
+
+    Examples:
+        >>> fl.quantiles.interval_score([1, 7], [0, 0], [5, 5], alpha=0.5)
+        9.0
     """
     if not isinstance(alpha, numbers.Real) or not 0 < alpha < 1:
         raise ValueError(f"alpha must be between 0 and 1 (0.1 for a 90% interval), not {alpha!r}")
@@ -81,7 +153,20 @@ def interval_score(
 def crossing_rate(
     heads: Any, *, sample_weight: Any = None, nan_policy: NanPolicy = "raise"
 ) -> float:
-    """The share of rows in which a head is above the next one. Equal heads are in order."""
+    """The share of rows in which a head is above the next one. Equal heads are in order.
+
+    Args:
+        heads: Predicted quantiles, with the levels along the last axis, lowest first.
+        sample_weight: One weight a row.
+        nan_policy: "raise", "omit" or "propagate", for a row with a missing head.
+
+    Returns:
+        The weighted share, from 0 to 1.
+
+    Examples:
+        >>> fl.quantiles.crossing_rate([[1, 2, 3], [2, 1, 3]])
+        0.5
+    """
     aligned = align_by_name({"heads": heads, "sample_weight": sample_weight})
     values, weight = as_input("heads", aligned["heads"]), aligned["sample_weight"]
     if dimensions_of(heads) and dimensions_of(sample_weight) is not None:
@@ -99,7 +184,16 @@ def crossing_rate(
 def uncross(heads: Any, *, nan_policy: Literal["raise", "propagate"] = "raise") -> NDArray[Any]:
     """A copy sorted along the last axis, which never raises the pinball loss.
 
-    With `nan_policy="propagate"`, a row with a missing head is NaN throughout.
+    Args:
+        heads: Predicted quantiles, with the levels along the last axis, lowest first.
+        nan_policy: With "propagate", a row with a missing head is NaN throughout.
+
+    Returns:
+        A new array, in float32 if `heads` is float32 or narrower, and otherwise in float64.
+
+    Examples:
+        >>> fl.quantiles.uncross([2, 1, 3])
+        array([1., 2., 3.])
     """
     choice("nan_policy", nan_policy, ("raise", "propagate"))
     given = as_input("heads", heads)

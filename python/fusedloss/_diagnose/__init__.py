@@ -38,8 +38,24 @@ def diagnose(
     Counts, claims and amounts always get a loss that estimates their mean. Rows count in proportion
     to `sample_weight`, which is also read as an exposure if heavier rows vary less.
 
+    Args:
+        y_true: The targets.
+        y_pred: A model's predictions of them.
+        sample_weight: One weight a row or an element.
+        nan_policy: "raise", or "omit" to leave out missing targets.
+
+    Returns:
+        A `Diagnosis`. Print it for a report, or train on its `loss`.
+
     Raises:
         ValueError: If there are fewer than 30 residuals, they are all equal, or one is not finite.
+
+    Examples:
+        >>> rng = np.random.default_rng(0)
+        >>> y_pred = rng.uniform(-5, 5, 2000)
+        >>> found = fl.diagnose(y_pred + rng.normal(size=2000), y_pred)
+        >>> found.noise, found.loss
+        ('gaussian', MSE())
     """
     pairs = read_pairs(y_true, y_pred, sample_weight, nan_policy)
     contest, unit = compare(pairs)

@@ -41,6 +41,13 @@ class Diagnosis(metaclass=Public):
             specifies only a variance, so it has none.
         count: The number of residuals.
         dispersion: For a target of counts, the variance as a multiple of Poisson's; else None.
+
+    Examples:
+        >>> rng = np.random.default_rng(0)
+        >>> y_pred = rng.uniform(-5, 5, 2000)
+        >>> found = fl.diagnose(y_pred + rng.normal(size=2000), y_pred)
+        >>> found.statistic, found.heteroscedastic, found.count
+        ('the mean', False, 2000)
     """
 
     noise: str
@@ -82,6 +89,15 @@ class Diagnosis(metaclass=Public):
         """The residuals against the fitted densities, a Q-Q plot, and spread against prediction.
 
         Needs Matplotlib: `pip install ".[plot]"`.
+
+        Returns:
+            A Matplotlib figure.
+
+        Examples:
+            >>> rng = np.random.default_rng(0)
+            >>> y_pred = rng.uniform(-5, 5, 2000)
+            >>> found = fl.diagnose(y_pred + rng.normal(size=2000), y_pred)
+            >>> found.plot().savefig("residuals.png")
         """
         from fusedloss._diagnose._plot import draw
 

@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypedDict, TypeVar, cast
 
 import numpy as np
 
@@ -19,8 +19,25 @@ VERSION = "0.1.0"
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-def info() -> dict[str, Any]:
-    """The instruction set in use, those available, the thread limit, and versions."""
+class Info(TypedDict):
+    version: str
+    isa: str
+    isas: list[str]
+    threads: int
+    openmp: bool
+    numpy: str
+
+
+def info() -> Info:
+    """The instruction set in use, those available, the thread limit, and versions.
+
+    Returns:
+        A dictionary of "version", "isa", "isas", "threads", "openmp" and "numpy".
+
+    Examples:
+        >>> fl.info()["isa"] in fl.info()["isas"]
+        True
+    """
     return {
         "version": VERSION,
         "isa": _core.isa(),
@@ -32,12 +49,30 @@ def info() -> dict[str, Any]:
 
 
 def get_num_threads() -> int:
-    """The most threads that a call may use. Small calls use fewer."""
+    """The most threads that a call may use. Small calls use fewer.
+
+    Returns:
+        The limit that `set_num_threads` set, or else the default.
+
+    Examples:
+        >>> fl.get_num_threads() >= 1
+        True
+    """
     return _core.thread_limit()
 
 
 def set_num_threads(n: int | None) -> None:
-    """Limit every call to `n` threads. `None` restores the default."""
+    """Limit the threads of every call.
+
+    Args:
+        n: At least 1, or None to restore the default.
+
+    Examples:
+        >>> fl.set_num_threads(1)
+        >>> fl.get_num_threads()
+        1
+        >>> fl.set_num_threads(None)
+    """
     if n is not None and (isinstance(n, bool) or operator.index(n) < 1):
         raise ValueError(f"the number of threads must be at least 1, or None, not {n!r}")
     _core.set_thread_limit(0 if n is None else min(n, 2**31 - 1))

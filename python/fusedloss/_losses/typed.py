@@ -9,3 +9,4 @@ def _unchanged(method: Callable[..., Any]) -> Callable[..., Any]:
 
 
 Value = Gradient = Hessian = Constant = _unchanged
+ValueOf = GradientOf = HessianOf = Multioutput = _unchanged

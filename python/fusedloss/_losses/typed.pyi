@@ -6,7 +6,7 @@ That is "y_pred" for one predicted argument, "heads" if it may have several head
 name of the second predicted argument. A class with none, like `Loss`, takes any arguments.
 """
 
-# The last overload of each `__get__` is a fallback, which overlaps the others by design.
+# A last overload is often a fallback, which overlaps the others by design.
 # mypy: disable-error-code="overload-overlap"
 
 from collections.abc import Callable
@@ -15,6 +15,7 @@ from typing import (
     Generic,
     Literal,
     NotRequired,
+    ParamSpec,
     Protocol,
     TypeAlias,
     TypedDict,
@@ -27,6 +28,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fusedloss._engine._keywords import Axes, NanPolicy, Reduction
+from fusedloss._losses.loss import Loss
 
 _Array: TypeAlias = NDArray[np.floating[Any]]
 # A spread is often a scalar, whose derivative is a float.
@@ -39,6 +41,8 @@ _Spread = TypeVar("_Spread", bound=_Spreads)
 # What a call returns when its value is a float, and when it is an array.
 _F = TypeVar("_F")
 _A = TypeVar("_A")
+_P = ParamSpec("_P")
+_Average: TypeAlias = Literal["uniform_average", "variance_weighted"]
 
 class _Takes(Protocol[_Name]):
     @property
@@ -224,3 +228,60 @@ class Constant(_Method):
     ) -> BestConstant[tuple[float, float], tuple[_Array, _Array]]: ...
     @overload
     def __get__(self, loss: object, _: Any, /) -> BestConstant[Any, Any]: ...
+
+# The reference's three functions, which take any loss first.
+
+class _OfLoss(_Method, Generic[_F, _A]):
+    @overload
+    def __call__(
+        self,
+        loss: Loss,
+        y_true: Any,
+        y_pred: Any,
+        *further: Any,
+        reduction: Literal["mean", "sum"] = ...,
+        axis: None = None,
+        **named: Any,
+    ) -> _F: ...
+    @overload
+    def __call__(
+        self,
+        loss: Loss,
+        y_true: Any,
+        y_pred: Any,
+        *further: Any,
+        reduction: Reduction = ...,
+        axis: Axes,
+        **named: Any,
+    ) -> _A: ...
+    @overload
+    def __call__(
+        self,
+        loss: Loss,
+        y_true: Any,
+        y_pred: Any,
+        *further: Any,
+        reduction: Literal["none"],
+        axis: None = None,
+        **named: Any,
+    ) -> _A: ...
+
+class ValueOf(_OfLoss[float, _Array]): ...
+class GradientOf(_OfLoss[tuple[float, Any], tuple[_Array, Any]]): ...
+class HessianOf(_OfLoss[tuple[float, Any, Any], tuple[_Array, Any, Any]]): ...
+
+class Multioutput(Generic[_P]):
+    """A metric, which gives a float unless `multioutput` is "raw_values"."""
+
+    def __init__(self, metric: Callable[_P, Any]) -> None: ...
+    __name__: str
+    @overload
+    def __call__(
+        self, y_true: Any, y_pred: Any, *, multioutput: Literal["raw_values"], **k: Any
+    ) -> _Array: ...
+    @overload
+    def __call__(self, y_true: Any, y_pred: Any, *, multioutput: _Average, **k: Any) -> float: ...
+    @overload
+    def __call__(self, y_true: Any, y_pred: Any, *, multioutput: str, **k: Any) -> Any: ...
+    @overload
+    def __call__(self, *args: _P.args, **kwargs: _P.kwargs) -> float: ...

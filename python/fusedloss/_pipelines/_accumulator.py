@@ -19,8 +19,20 @@ from fusedloss._pipelines._tally import Seen, Tally
 class Accumulator(metaclass=Public):
     """Gives what `evaluate` would on all its batches together, without keeping them.
 
-    `axis` is None, or 0 for one value a column. Memory grows with the groups and the columns, and
-    never with the rows. A batch counts in one step, so threads and signal handlers may share it.
+    Memory grows with the groups and the columns, and never with the rows. A batch counts in one
+    step, so threads and signal handlers may share it.
+
+    Args:
+        losses: The losses and scores, by the names that the result will have.
+        axis: None, or 0 for one value a column.
+        nan_policy: As in `Loss.__call__`.
+
+    Examples:
+        >>> total = fl.Accumulator({"mae": fl.MAE()})
+        >>> for y_true, y_pred in [([1, 2], [2, 5]), ([3], [8])]:
+        ...     _ = total.update(y_true, y_pred)
+        >>> total.result()
+        {'mae': 3.0}
     """
 
     def __init__(
@@ -49,7 +61,18 @@ class Accumulator(metaclass=Public):
         groups: Any = None,
         **named: Any,
     ) -> Self:
-        """Add a batch of rows, and return the accumulator. A refused batch changes nothing."""
+        """Add a batch of rows. A refused batch changes nothing.
+
+        The arguments are those of `evaluate`.
+
+        Returns:
+            This accumulator.
+
+        Examples:
+            >>> total = fl.Accumulator({"mae": fl.MAE()})
+            >>> total.update([1, 2], [2, 5], sample_weight=[3, 1]).result()
+            {'mae': 1.5}
+        """
         call = self._plan.call(y_true, y_pred, further, named, sample_weight)
         summary = _groups.summarise(self._plan, call, groups, self._axis, self._nan_policy)
         layout = Layout.of(summary).named(self._plan, call)
@@ -58,7 +81,20 @@ class Accumulator(metaclass=Public):
 
     @guarded
     def merge(self, other: "Accumulator") -> Self:
-        """Add all that `other` has seen, and return this accumulator. `other` is unchanged."""
+        """Add all that `other` has seen.
+
+        Args:
+            other: An accumulator with the same losses and settings. It is unchanged.
+
+        Returns:
+            This accumulator.
+
+        Examples:
+            >>> total = fl.Accumulator({"mae": fl.MAE()}).update([1, 2], [2, 5])
+            >>> other = fl.Accumulator({"mae": fl.MAE()}).update([3], [8])
+            >>> total.merge(other).result()
+            {'mae': 3.0}
+        """
         if not isinstance(other, Accumulator):
             raise TypeError(f"only an Accumulator can be merged, not a {type(other).__name__}")
         mine, theirs = self._settings(), other._settings()
@@ -77,19 +113,52 @@ class Accumulator(metaclass=Public):
 
     @guarded
     def result(self) -> dict[str, Any]:
-        """Each loss's value so far, as `evaluate` returns it. More batches may follow."""
+        """Each loss's value so far. More batches may follow.
+
+        Returns:
+            What `evaluate` returns: floats, or arrays if there is an axis or the batches had
+            groups.
+
+        Examples:
+            >>> total = fl.Accumulator({"mae": fl.MAE()}).update([1, 2], [2, 5])
+            >>> total.result()
+            {'mae': 2.0}
+        """
         return self._results(self._summary())
 
     @guarded
     def to_dict(self) -> dict[str, Any]:
-        """The whole state as strict JSON, which `from_dict` of any later release restores."""
+        """The whole state as strict JSON, which `from_dict` of any later release restores.
+
+        Returns:
+            A dictionary that `json.dumps` takes as it is.
+
+        Examples:
+            >>> import json
+            >>> total = fl.Accumulator({"mae": fl.MAE()}).update([1, 2], [2, 5])
+            >>> text = json.dumps(total.to_dict())
+            >>> fl.Accumulator.from_dict(json.loads(text)).result()
+            {'mae': 2.0}
+        """
         state = self.__getstate__()
         _stored.require_json(state, TypeError)
         return state
 
     @classmethod
     def from_dict(cls, state: Mapping[str, Any]) -> Self:
-        """Restore `to_dict`'s result. Runs no code from it, and refuses damaged or newer state."""
+        """Restore `to_dict`'s result. Runs no code from it, and refuses damaged or newer state.
+
+        Args:
+            state: What `to_dict` returned, in this release or an earlier one.
+
+        Returns:
+            A new accumulator, which can take more batches.
+
+        Examples:
+            >>> total = fl.Accumulator({"mae": fl.MAE()}).update([1, 2], [2, 5])
+            >>> fl.Accumulator.from_dict(total.to_dict()).update([3], [8]).result()
+            {'mae': 3.0}
+        """
         accumulator = cls.__new__(cls)
         accumulator.__setstate__(state)
         _stored.require_json(state, ValueError)

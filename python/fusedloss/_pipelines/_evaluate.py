@@ -1,16 +1,66 @@
 """Many losses in one read of the data."""
 
 import functools
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sized
+from typing import Any, overload
 
-from fusedloss._engine._keywords import Axis, NanPolicy
+from numpy.typing import NDArray
+
+from fusedloss._engine._keywords import Axes, Axis, NanPolicy
 from fusedloss._engine._plan import Plan
 from fusedloss._engine._runtime import guarded
 from fusedloss._losses.loss import Loss
 from fusedloss._pipelines import _groups
 
 
+@overload
+def evaluate(
+    losses: Mapping[str, Loss],
+    y_true: Any,
+    y_pred: Any,
+    *further: Any,
+    sample_weight: Any = None,
+    groups: None = None,
+    axis: None = None,
+    nan_policy: NanPolicy = ...,
+    **named: Any,
+) -> dict[str, float]: ...
+@overload
+def evaluate(
+    losses: Mapping[str, Loss],
+    y_true: Any,
+    y_pred: Any,
+    *further: Any,
+    sample_weight: Any = None,
+    groups: None = None,
+    axis: Axes,
+    nan_policy: NanPolicy = ...,
+    **named: Any,
+) -> dict[str, NDArray[Any]]: ...
+@overload
+def evaluate(
+    losses: Mapping[str, Loss],
+    y_true: Any,
+    y_pred: Any,
+    *further: Any,
+    sample_weight: Any = None,
+    groups: Sized,
+    axis: Axis = None,
+    nan_policy: NanPolicy = ...,
+    **named: Any,
+) -> dict[str, NDArray[Any]]: ...
+@overload
+def evaluate(
+    losses: Mapping[str, Loss],
+    y_true: Any,
+    y_pred: Any,
+    *further: Any,
+    sample_weight: Any = None,
+    groups: Any,
+    axis: Axis = None,
+    nan_policy: NanPolicy = ...,
+    **named: Any,
+) -> dict[str, Any]: ...
 @guarded
 def evaluate(
     losses: Mapping[str, Loss],
@@ -25,11 +75,24 @@ def evaluate(
 ) -> dict[str, Any]:
     """Each loss's mean, under its name, from one read of the data.
 
-    Further predicted arguments go to the losses that take them. `sample_weight`, `axis` and
-    `nan_policy` are those of a single call.
+    The other arguments are those of `fusedloss.Loss.__call__`. Further predicted arguments go to
+    the losses that take them.
 
-    `groups` holds one label a row: integers, strings or a categorical. The result then has the
-    sorted labels under "group", and each loss's array has one entry, or row, for each of them.
+    Args:
+        losses: The losses and scores, by the names that the result will have.
+        groups: One label a row: integers, strings or a categorical.
+
+    Returns:
+        A float for each name, or an array along an axis. With `groups`, the sorted labels are under
+        "group", and each loss's array has one entry, or row, for each of them.
+
+    Examples:
+        >>> losses = {"mae": fl.MAE(), "worst": fl.MaxError()}
+        >>> fl.evaluate(losses, [1, 2, 3], [2, 5, 5])
+        {'mae': 2.0, 'worst': 3.0}
+        >>> scores = fl.evaluate(losses, [1, 2, 3], [2, 5, 5], groups=["a", "a", "b"])
+        >>> scores["group"].tolist(), scores["worst"].tolist()
+        (['a', 'b'], [3.0, 2.0])
     """
     plan = plan_for(losses)
     call = plan.call(y_true, y_pred, further, named, sample_weight)

@@ -50,9 +50,20 @@ def evaluate(
     nan_policy: NanPolicy = "raise",
     **named: Any,
 ) -> Delayed:
-    """A lazy `fusedloss.evaluate`: call `.compute()` for its dictionary.
+    """A lazy `fusedloss.evaluate`, whose other arguments it shares.
 
-    `axis` is None, 0, or the name of the first dimension.
+    Args:
+        axis: None, 0, or the name of the first dimension.
+
+    Returns:
+        A delayed dictionary: call its `compute()`.
+
+    Examples:
+        >>> import dask.array as da
+        >>> import fusedloss.dask
+        >>> y_true, y_pred = da.zeros(4, chunks=2), da.arange(4.0, chunks=2)
+        >>> fusedloss.dask.evaluate({"mae": fl.MAE()}, y_true, y_pred).compute()
+        {'mae': 1.5}
     """
     dims = dimensions_of(y_pred) or dimensions_of(y_true) or ()
     rows: Any = 0 if isinstance(axis, str) and dims[:1] == (axis,) else axis
@@ -76,10 +87,25 @@ def value_and_grad(
     nan_policy: NanPolicy = "raise",
     **named: Any,
 ) -> tuple[Array, Any]:
-    """The mean over all the data and its gradient, as Dask arrays. The mean has no axes.
+    """The mean over all the data and its gradient, lazily.
 
-    With several predicted arguments the gradient is a tuple. Compute them all together, with
+    The other arguments are those of `fusedloss.Loss.__call__`. Compute the results together, with
     `dask.compute`, to read the data once.
+
+    Args:
+        loss: Any loss that has a gradient.
+
+    Returns:
+        `(value, grad)` as Dask arrays. The value has no axes. With several predicted arguments,
+        `grad` is a tuple.
+
+    Examples:
+        >>> import dask.array as da
+        >>> import fusedloss.dask
+        >>> y_true, y_pred = da.zeros(4, chunks=2), da.arange(4.0, chunks=2)
+        >>> value, grad = da.compute(*fusedloss.dask.value_and_grad(fl.MSE(), y_true, y_pred))
+        >>> float(value), grad.tolist()
+        (3.5, [0.0, 0.5, 1.0, 1.5])
     """
     if not isinstance(loss, Loss):
         raise TypeError(f"loss must be a loss, such as MAE(), not {loss!r}")

@@ -22,6 +22,17 @@ class Objective(BaseObjective):
     """`loss` as the parameter `objective` of `lightgbm.train` or `LGBMRegressor`.
 
     The model predicts margins, from a start of 0. `Regressor` and `train` see to both.
+
+    Args:
+        loss: The loss to minimise.
+
+    Examples:
+        >>> import lightgbm
+        >>> from fusedloss.lightgbm import Objective
+        >>> X = np.repeat([[0.0], [1.0]], 50, axis=0)
+        >>> model = lightgbm.LGBMRegressor(objective=Objective(fl.LogCosh()), n_jobs=1, verbose=-1)
+        >>> model.fit(X, 1 + X[:, 0]).predict(X[[0, -1]]).round().tolist()
+        [1.0, 2.0]
     """
 
     _library = LIGHTGBM
@@ -30,6 +41,20 @@ class Objective(BaseObjective):
         """The gradient and curvature of the weighted sum, in float32 and the predictions' shape.
 
         The native interface calls it as `(predictions, Dataset)`.
+
+        Args:
+            y_true: The labels.
+            y_pred: The model's margins.
+            sample_weight: One weight a row.
+
+        Returns:
+            `(grad, hess)`.
+
+        Examples:
+            >>> from fusedloss.lightgbm import Objective
+            >>> grad, hess = Objective(fl.MSE())(np.array([1.0, 2.0]), np.array([2.0, 5.0]))
+            >>> (grad / hess).tolist()
+            [1.0, 3.0]
         """
         batch = self._batch(y_true, y_pred, sample_weight)
         grad, hess, _, pooled = batch.derivatives()
@@ -49,7 +74,20 @@ class Objective(BaseObjective):
 class Metric(BaseMetric):
     """The mean of `loss`, as `train(feval=...)` or `fit(eval_metric=...)`.
 
-    `name` is its key in the evaluation log.
+    Args:
+        loss: Any loss or score.
+        name: Its key in the evaluation log. By default, one made from the loss.
+
+    Examples:
+        >>> import lightgbm
+        >>> from fusedloss.lightgbm import Metric
+        >>> X = np.repeat([[0.0], [1.0]], 50, axis=0)
+        >>> data = lightgbm.Dataset(X, X[:, 0])
+        >>> params = {"num_threads": 1, "verbose": -1}
+        >>> metric = Metric(fl.Huber(), "huber")
+        >>> model = lightgbm.train(params, data, 3, valid_sets=[data], feval=metric)
+        >>> "huber" in model.best_score["training"]
+        True
     """
 
     _library = LIGHTGBM
@@ -57,6 +95,20 @@ class Metric(BaseMetric):
     def __call__(
         self, y_true: Any, y_pred: Any, sample_weight: Any = None
     ) -> tuple[str, float, bool]:
-        """Name, value and whether higher is better. It also takes `(predictions, Dataset)`."""
+        """Score the margins. It also takes `(predictions, Dataset)`.
+
+        Args:
+            y_true: The labels.
+            y_pred: The model's margins.
+            sample_weight: One weight a row.
+
+        Returns:
+            The name, the value, and whether higher is better.
+
+        Examples:
+            >>> from fusedloss.lightgbm import Metric
+            >>> Metric(fl.MAE(), "error")(np.array([1.0, 2.0]), np.array([2.0, 5.0]))
+            ('error', 2.0, False)
+        """
         value = self._value(self._batch(y_true, y_pred, sample_weight))
         return self.__name__, value, self._higher_is_better

@@ -20,8 +20,19 @@ _TAKES_EVAL_X = "eval_X" in inspect.signature(lightgbm.LGBMRegressor.fit).parame
 class Regressor(lightgbm.LGBMRegressor, metaclass=Public):
     """An `LGBMRegressor` that minimises `loss`, and predicts in the target's units.
 
-    `params` are `LGBMRegressor`'s, apart from `objective`. The start and the link are stored in the
-    model, so `booster_.save_model` gives one that LightGBM alone can use.
+    The start and the link are stored in the model, so `booster_.save_model` gives one that LightGBM
+    alone can use.
+
+    Args:
+        loss: The loss to minimise.
+        **params: `LGBMRegressor`'s parameters, apart from `objective`.
+
+    Examples:
+        >>> from fusedloss.lightgbm import Regressor
+        >>> X = np.repeat([[0.0], [1.0]], 50, axis=0)
+        >>> model = Regressor(fl.Huber(), n_jobs=1, verbose=-1)
+        >>> model.fit(X, 10 + 10 * X[:, 0]).predict(X[[0, -1]]).round().tolist()
+        [10.0, 20.0]
     """
 
     _prepare: Callable[[dict[str, Any]], dict[str, Any]]
@@ -64,9 +75,23 @@ class Regressor(lightgbm.LGBMRegressor, metaclass=Public):
         init_model: Any = None,
         **options: Any,
     ) -> Self:
-        """As `LGBMRegressor.fit`. `offset` is added to the output before the link is undone.
+        """Fit the model. The other arguments are those of `LGBMRegressor.fit`.
 
-        With one, `eval_offset` holds another for each validation set.
+        Args:
+            offset: What is added to the output before the link is undone, such as a log exposure.
+            eval_offset: With an offset, another for each validation set.
+
+        Returns:
+            This estimator.
+
+        Examples:
+            >>> from fusedloss.lightgbm import Regressor
+            >>> X = np.repeat([[0.0], [1.0]], 50, axis=0)
+            >>> years = np.tile([1.0, 2.0], 50)
+            >>> model = Regressor(fl.Poisson(link="log"), n_jobs=1, verbose=-1)
+            >>> model = model.fit(X, 3 * years, offset=np.log(years))
+            >>> model.predict(X[:1], offset=np.log([10.0])).round().tolist()
+            [30.0]
         """
         _estimator.refuse_objective(self.objective)
         offset = _estimator.either("offset", offset, "init_score", options)
@@ -119,18 +144,69 @@ class Regressor(lightgbm.LGBMRegressor, metaclass=Public):
     def predict(  # type: ignore[override]
         self, X: Any, raw_score: bool = False, *, offset: Any = None, **options: Any
     ) -> Any:
-        """The prediction in the target's units: `(n, q)` for q heads, and a likelihood's centre."""
+        """The prediction in the target's units.
+
+        Args:
+            X: The features.
+            offset: As in `fit`. A model that was fitted with one needs one.
+            raw_score: Whether to leave the link as it is.
+            **options: Those of `LGBMRegressor.predict`.
+
+        Returns:
+            One prediction a row, or shape `(n, q)` for q heads. A likelihood gives its centre.
+
+        Examples:
+            >>> from fusedloss.lightgbm import Regressor
+            >>> X = np.repeat([[0.0], [1.0]], 50, axis=0)
+            >>> model = Regressor(fl.Pinball([0.1, 0.9]), n_jobs=1, verbose=-1)
+            >>> model.fit(X, np.arange(100.0)).predict(X).shape
+            (100, 2)
+        """
         if options.get("pred_leaf") or options.get("pred_contrib"):
             return super().predict(X, raw_score, **options)
         margins = self._margins(X, offset, options)
         return margins if raw_score else _estimator.prediction(self.loss, margins)
 
     def predict_spread(self, X: Any, *, offset: Any = None, **options: Any) -> Array:
-        """A two-parameter loss's variance, scale or standard deviation, with the link undone."""
+        """A two-parameter loss's variance, scale or standard deviation, with the link undone.
+
+        Args:
+            X: The features.
+            offset: As in `fit`. A model that was fitted with one needs one.
+            **options: Those of `LGBMRegressor.predict`.
+
+        Returns:
+            One spread a row.
+
+        Examples:
+            >>> from fusedloss.lightgbm import Regressor
+            >>> X = np.repeat([[0.0], [1.0]], 50, axis=0)
+            >>> model = Regressor(fl.GaussianNLL(link="log"), n_jobs=1, verbose=-1)
+            >>> model.fit(X, np.tile([-2.0, 2.0], 50)).predict_spread(X[:1]).round().tolist()
+            [4.0]
+        """
         return _estimator.spread(self.loss, self._margins(X, offset, options))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
-        """R², or for several heads the share of the best constants' loss that is removed."""
+        """R², or for several heads the share of the best constants' loss that is removed.
+
+        Args:
+            X: The features.
+            y: The targets.
+            sample_weight: One weight a row.
+            offset: As in `fit`. A model that was fitted with one needs one.
+
+        Returns:
+            The score, which is 1 for a perfect fit.
+
+        Examples:
+            >>> from fusedloss.lightgbm import Regressor
+            >>> X = np.repeat([[0.0], [1.0]], 50, axis=0)
+            >>> y = 10 + 10 * X[:, 0]
+            >>> model = Regressor(fl.MSE(), n_jobs=1, verbose=-1)
+            >>> round(model.fit(X, y).score(X, y), 2)
+            1.0
+        """
         return _estimator.score(self.loss, y, self.predict(X, offset=offset), sample_weight)
 
 

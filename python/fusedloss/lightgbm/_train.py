@@ -29,6 +29,24 @@ def train(
 
     An `init_score` is an offset. Each of `valid_sets` is scored by any `metric` and `feval`, and
     then by the loss.
+
+    The other arguments are those of `lightgbm.train`.
+
+    Args:
+        loss: The loss to minimise.
+        params: The booster's parameters, apart from `objective`.
+
+    Returns:
+        An ordinary `lightgbm.Booster`, which holds the start and the link.
+
+    Examples:
+        >>> import lightgbm
+        >>> from fusedloss.lightgbm import train
+        >>> X = np.repeat([[0.0], [1.0]], 50, axis=0)
+        >>> data = lightgbm.Dataset(X, 10 + 10 * X[:, 0])
+        >>> model = train(fl.Huber(), {"num_threads": 1, "verbose": -1}, data, 100)
+        >>> model.predict(X[[0, -1]]).round().tolist()
+        [10.0, 20.0]
     """
     valid = [valid_sets] if isinstance(valid_sets, lightgbm.Dataset) else list(valid_sets or ())
     datasets = [train_set, *(each for each in valid if each is not train_set)]

@@ -2,13 +2,10 @@
 
 scikit-learn need not be installed. The functions share these arguments:
 
-y_true, y_pred
-    Finite numbers of shape (n,) or (n, outputs), paired by position.
-sample_weight
-    One weight a row: finite, ≥ 0 and not all 0.
-multioutput
-    "uniform_average" gives the mean over the outputs as a float, and an array of weights their
-    weighted mean. "raw_values" gives an array with one value an output.
+- `y_true`, `y_pred`: Finite numbers of shape (n,) or (n, outputs), paired by position.
+- `sample_weight`: One weight a row: finite, ≥ 0 and not all 0.
+- `multioutput`: "uniform_average" gives the mean over the outputs as a float, and an array of
+  weights their weighted mean. "raw_values" gives an array with one value an output.
 """
 
 from fusedloss._engine._public import publish

@@ -28,10 +28,23 @@ _TARGET = plan_of(Statistic("target"))
 def mean_tweedie_deviance(
     y_true: Any, y_pred: Any, *, sample_weight: Any = None, power: float = 0
 ) -> float:
-    """The mean Tweedie deviance of a single output. `power` is ≤ 0 or ≥ 1.
+    """The mean Tweedie deviance of a single output.
 
     Power 0 is the squared error. Any other needs y_pred > 0. From 1 it also needs y_true ≥ 0, and
     from 2 y_true > 0.
+
+    The other arguments are described in `fusedloss.metrics`.
+
+    Args:
+        power: ≤ 0 or ≥ 1. 0 is Gaussian, 1 Poisson, 2 Gamma and 3 inverse Gaussian.
+
+    Returns:
+        A float. Lower is better.
+
+    Examples:
+        >>> from fusedloss.metrics import mean_tweedie_deviance
+        >>> round(mean_tweedie_deviance([1, 3, 5, 7], [2, 4, 6, 4], power=1.5), 4)
+        0.3843
     """
     power = _read_power(power)
     return _mean_deviance(Sample("mean_tweedie_deviance", y_true, y_pred, sample_weight), power)
@@ -39,13 +52,35 @@ def mean_tweedie_deviance(
 
 @guarded
 def mean_poisson_deviance(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
-    """The mean Tweedie deviance at power 1, for y_true ≥ 0 and y_pred > 0."""
+    """The mean Tweedie deviance at power 1, for y_true ≥ 0 and y_pred > 0.
+
+    The arguments are described in `fusedloss.metrics`.
+
+    Returns:
+        A float. Lower is better.
+
+    Examples:
+        >>> from fusedloss.metrics import mean_poisson_deviance
+        >>> round(mean_poisson_deviance([1, 3, 5, 7], [2, 4, 6, 4]), 4)
+        0.7248
+    """
     return _mean_deviance(Sample("mean_poisson_deviance", y_true, y_pred, sample_weight), 1.0)
 
 
 @guarded
 def mean_gamma_deviance(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
-    """The mean Tweedie deviance at power 2, for y_true > 0 and y_pred > 0."""
+    """The mean Tweedie deviance at power 2, for y_true > 0 and y_pred > 0.
+
+    The arguments are described in `fusedloss.metrics`.
+
+    Returns:
+        A float. Lower is better.
+
+    Examples:
+        >>> from fusedloss.metrics import mean_gamma_deviance
+        >>> round(mean_gamma_deviance([1, 3, 5, 7], [2, 4, 6, 4]), 4)
+        0.2184
+    """
     return _mean_deviance(Sample("mean_gamma_deviance", y_true, y_pred, sample_weight), 2.0)
 
 
@@ -57,6 +92,19 @@ def d2_tweedie_score(
 
     It is NaN, with a warning, for one sample or a mean outside the domain of a prediction.
     A constant target is a `ZeroDivisionError`.
+
+    The other arguments are described in `fusedloss.metrics`.
+
+    Args:
+        power: ≤ 0 or ≥ 1. 0 is Gaussian, 1 Poisson, 2 Gamma and 3 inverse Gaussian.
+
+    Returns:
+        A float. Higher is better, and 1 is a perfect fit.
+
+    Examples:
+        >>> from fusedloss.metrics import d2_tweedie_score
+        >>> round(d2_tweedie_score([1, 3, 5, 7], [2, 4, 6, 4], power=1.5), 4)
+        0.5024
     """
     power = _read_power(power)
     sample = Sample("d2_tweedie_score", y_true, y_pred, sample_weight)

@@ -13,6 +13,7 @@ from fusedloss._engine._plan import Plan
 from fusedloss._engine._runtime import guarded
 from fusedloss._engine._single import compute
 from fusedloss._inputs import Floats
+from fusedloss._losses import typed
 from fusedloss._numerics import _order
 from fusedloss.metrics._arguments import as_number
 from fusedloss.metrics._multioutput import combine, narrowed, read_multioutput, share_explained
@@ -21,6 +22,7 @@ from fusedloss.metrics._sample import ABSOLUTE_ERROR, Sample, plan_of
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
+@typed.Multioutput
 @guarded
 def mean_pinball_loss(
     y_true: Any,
@@ -30,18 +32,44 @@ def mean_pinball_loss(
     alpha: float = 0.5,
     multioutput: Any = "uniform_average",
 ) -> Any:
-    """The mean pinball loss at the quantile level `alpha`, from 0 to 1."""
+    """The mean pinball loss at the quantile level `alpha`.
+
+    The other arguments are described in `fusedloss.metrics`.
+
+    Args:
+        alpha: The quantile level, from 0 to 1.
+
+    Returns:
+        A float, or an array for "raw_values". Lower is better.
+
+    Examples:
+        >>> from fusedloss.metrics import mean_pinball_loss
+        >>> mean_pinball_loss([1, 3, 5, 7], [2, 4, 6, 4], alpha=0.75)
+        0.75
+    """
     alpha = _read_alpha(alpha)
     sample = Sample("mean_pinball_loss", y_true, y_pred, sample_weight)
     how = read_multioutput(multioutput, sample)
     return combine(_mean_pinball(sample, alpha), how, sample)
 
 
+@typed.Multioutput
 @guarded
 def median_absolute_error(
     y_true: Any, y_pred: Any, *, multioutput: Any = "uniform_average", sample_weight: Any = None
 ) -> Any:
-    """The median of |y_pred − y_true|: the midpoint, where the weight splits evenly between two."""
+    """The median of |y_pred − y_true|: the midpoint, where the weight splits evenly between two.
+
+    The arguments are described in `fusedloss.metrics`.
+
+    Returns:
+        A float, or an array for "raw_values". Lower is better.
+
+    Examples:
+        >>> from fusedloss.metrics import median_absolute_error
+        >>> median_absolute_error([1, 3, 5, 7], [2, 4, 6, 4])
+        1.0
+    """
     sample = Sample("median_absolute_error", y_true, y_pred, sample_weight)
     how = read_multioutput(multioutput, sample)
     single = _is_single(np.promote_types(sample.y_true.dtype, sample.y_pred.dtype))
@@ -56,6 +84,7 @@ def median_absolute_error(
     return combine(medians, how, sample)
 
 
+@typed.Multioutput
 @guarded
 def d2_pinball_score(
     y_true: Any,
@@ -69,6 +98,19 @@ def d2_pinball_score(
 
     Where that constant loses nothing, a perfect fit scores 1 and any other 0. One sample gives NaN,
     with a warning.
+
+    The other arguments are described in `fusedloss.metrics`.
+
+    Args:
+        alpha: The quantile level, from 0 to 1.
+
+    Returns:
+        A float, or an array for "raw_values". Higher is better, and 1 is a perfect fit.
+
+    Examples:
+        >>> from fusedloss.metrics import d2_pinball_score
+        >>> d2_pinball_score([1, 3, 5, 7], [2, 4, 6, 4], alpha=0.75)
+        0.0
     """
     alpha = _read_alpha(alpha)
     sample = Sample("d2_pinball_score", y_true, y_pred, sample_weight)
@@ -78,11 +120,23 @@ def d2_pinball_score(
     return combine(_d2_pinball(sample, alpha), how, sample)
 
 
+@typed.Multioutput
 @guarded
 def d2_absolute_error_score(
     y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
 ) -> Any:
-    """1 − the mean absolute error / that of predicting the median: `d2_pinball_score` at 0.5."""
+    """1 − the mean absolute error / that of predicting the median: `d2_pinball_score` at 0.5.
+
+    The arguments are described in `fusedloss.metrics`.
+
+    Returns:
+        A float, or an array for "raw_values". Higher is better, and 1 is a perfect fit.
+
+    Examples:
+        >>> from fusedloss.metrics import d2_absolute_error_score
+        >>> d2_absolute_error_score([1, 3, 5, 7], [2, 4, 6, 4])
+        0.25
+    """
     sample = Sample("d2_absolute_error_score", y_true, y_pred, sample_weight)
     how = read_multioutput(multioutput, sample)
     if sample.is_too_short_to_score():

@@ -7,6 +7,7 @@ import numpy as np
 
 from fusedloss._engine._plan import Plan
 from fusedloss._engine._runtime import guarded
+from fusedloss._losses import typed
 from fusedloss._losses.residual import SQUARED
 from fusedloss._losses.scores import RESIDUAL_VARIANCE, TARGET_VARIANCE
 from fusedloss.metrics._arguments import InvalidArgumentError
@@ -24,6 +25,7 @@ _R2 = plan_of(SQUARED, TARGET_VARIANCE)
 _EXPLAINED_VARIANCE = plan_of(RESIDUAL_VARIANCE, TARGET_VARIANCE)
 
 
+@typed.Multioutput
 @guarded
 def r2_score(
     y_true: Any,
@@ -37,6 +39,19 @@ def r2_score(
 
     `multioutput` may also be "variance_weighted". A constant target scores 1 for a perfect fit and
     otherwise 0, or NaN and −inf with `force_finite=False`.
+
+    The other arguments are described in `fusedloss.metrics`.
+
+    Args:
+        force_finite: Whether a constant target scores 1 or 0, in place of NaN or −inf.
+
+    Returns:
+        A float, or an array for "raw_values". Higher is better, and 1 is a perfect fit.
+
+    Examples:
+        >>> from fusedloss.metrics import r2_score
+        >>> r2_score([1, 3, 5, 7], [2, 4, 6, 4])
+        0.4
     """
     _check_flag(force_finite)
     sample = Sample("r2_score", y_true, y_pred, sample_weight)
@@ -47,6 +62,7 @@ def r2_score(
     return _score(_R2, sample, how, force_finite)
 
 
+@typed.Multioutput
 @guarded
 def explained_variance_score(
     y_true: Any,
@@ -59,6 +75,19 @@ def explained_variance_score(
     """1 − the residual's variance / the target's: R² with any constant offset forgiven.
 
     `multioutput` and `force_finite` are as in `r2_score`.
+
+    The other arguments are described in `fusedloss.metrics`.
+
+    Args:
+        force_finite: Whether a constant target scores 1 or 0, in place of NaN or −inf.
+
+    Returns:
+        A float, or an array for "raw_values". Higher is better, and 1 is a perfect fit.
+
+    Examples:
+        >>> from fusedloss.metrics import explained_variance_score
+        >>> explained_variance_score([1, 3, 5, 7], [2, 4, 6, 4])
+        0.4
     """
     _check_flag(force_finite)
     sample = Sample("explained_variance_score", y_true, y_pred, sample_weight)

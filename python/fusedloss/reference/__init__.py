@@ -11,6 +11,7 @@ import numpy as np
 from fusedloss._engine._keywords import Axis, NanPolicy, Reduction
 from fusedloss._engine._outputs import unnest
 from fusedloss._engine._single import check_request
+from fusedloss._losses import typed
 from fusedloss._losses.loss import Loss
 from fusedloss.reference._problem import Problem, read
 from fusedloss.reference._reduce import solve
@@ -18,6 +19,7 @@ from fusedloss.reference._reduce import solve
 __all__ = ["value", "value_and_grad", "value_grad_hess"]
 
 
+@typed.ValueOf
 def value(
     loss: Loss,
     y_true: Any,
@@ -30,12 +32,26 @@ def value(
     out: Any = None,
     **named: Any,
 ) -> Any:
-    """What `loss(y_true, y_pred)` should return."""
+    """What `loss(y_true, y_pred)` should return.
+
+    The other arguments are those of `fusedloss.Loss.__call__`.
+
+    Args:
+        loss: Any loss or score.
+
+    Returns:
+        A float, or a float64 array.
+
+    Examples:
+        >>> fl.reference.value(fl.MSE(), [1, 2], [2, 5])
+        5.0
+    """
     call = loss._plan.call(y_true, y_pred, further, named, sample_weight)
     problem = read(loss, call, reduction, axis, nan_policy)
     return _results(problem, 0, out)[0]
 
 
+@typed.GradientOf
 def value_and_grad(
     loss: Loss,
     y_true: Any,
@@ -48,12 +64,26 @@ def value_and_grad(
     out: Any = None,
     **named: Any,
 ) -> tuple[Any, ...]:
-    """What `loss.value_and_grad(y_true, y_pred)` should return."""
+    """What `loss.value_and_grad(y_true, y_pred)` should return.
+
+    The other arguments are those of `fusedloss.Loss.__call__`.
+
+    Args:
+        loss: Any loss that has a gradient.
+
+    Returns:
+        `(value, grad)`, with arrays in float64.
+
+    Examples:
+        >>> fl.reference.value_and_grad(fl.MSE(), [1, 2], [2, 5])
+        (5.0, array([1., 3.]))
+    """
     call = loss._plan.call(y_true, y_pred, further, named, sample_weight)
     problem = read(loss, call, reduction, axis, nan_policy)
     return _results(problem, 1, out)
 
 
+@typed.HessianOf
 def value_grad_hess(
     loss: Loss,
     y_true: Any,
@@ -66,7 +96,20 @@ def value_grad_hess(
     out: Any = None,
     **named: Any,
 ) -> tuple[Any, ...]:
-    """What `loss.value_grad_hess(y_true, y_pred)` should return."""
+    """What `loss.value_grad_hess(y_true, y_pred)` should return.
+
+    The other arguments are those of `fusedloss.Loss.__call__`.
+
+    Args:
+        loss: Any loss that has a gradient.
+
+    Returns:
+        `(value, grad, hess)`, with arrays in float64.
+
+    Examples:
+        >>> fl.reference.value_grad_hess(fl.MSE(), [1, 2], [2, 5])
+        (5.0, array([1., 3.]), array([1., 1.]))
+    """
     call = loss._plan.call(y_true, y_pred, further, named, sample_weight)
     problem = read(loss, call, reduction, axis, nan_policy)
     return _results(problem, 2, out)

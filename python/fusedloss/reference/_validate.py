@@ -81,8 +81,20 @@ def validate(
 ) -> Report:
     """Compare all three calls of `loss` with the NumPy reference on this data.
 
-    The report's `ok` says whether every element of every result keeps the accuracy contract.
-    Bad input raises what the loss raises. The reference needs several float64 copies of the data.
+    The other arguments are those of `Loss.__call__`, without `out`. Bad input raises what the loss
+    raises. The reference needs several float64 copies of the data.
+
+    Args:
+        loss: Any loss or score.
+
+    Returns:
+        A report to print. Its `ok` says whether every element of every result keeps the accuracy
+        contract, `error` is the worst error as a share of what is allowed, and `comparisons` has
+        each result's worst element.
+
+    Examples:
+        >>> fl.validate(fl.LogCosh(), [1.0, 2.0], [2.0, 5.0]).ok
+        True
     """
     arrays = (y_true, y_pred, *further)
     keywords: dict[str, Any] = {

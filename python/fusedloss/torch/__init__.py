@@ -1,4 +1,12 @@
-"""The fused kernels under PyTorch's autograd: six drop-in functions, and a module for any loss."""
+"""The fused kernels under PyTorch's autograd: six drop-in functions, and a module for any loss.
+
+The functions have the signatures of `torch.nn.functional`, and share these arguments:
+
+- `input`, `target`: The prediction, and then the target. One of them may be broadcast.
+- `reduction`: "mean", "sum" or "none".
+- `weight`: A weight ≥ 0 for each element, shaped like `input`.
+- `size_average`, `reduce`: PyTorch's deprecated way to choose the reduction.
+"""
 
 try:
     import torch as _  # noqa: F401

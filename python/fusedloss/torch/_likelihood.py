@@ -36,7 +36,22 @@ def poisson_nll_loss(
 ) -> Tensor:
     """exp(input) − target·input, or input − target·log(input + eps) without `log_input`.
 
-    `full` adds Stirling's approximation of log(target!) where the target is above 1.
+    The other arguments are described in `fusedloss.torch`.
+
+    Args:
+        log_input: Whether `input` is the logarithm of the rate.
+        full: Whether to add Stirling's approximation of log(target!) where the target is above 1.
+        eps: What is added to a rate before its logarithm is taken.
+
+    Returns:
+        A tensor with no axes, or one value an element if `reduction` is "none".
+
+    Examples:
+        >>> import torch
+        >>> import fusedloss.torch as F
+        >>> input, target = torch.tensor([2.0, 5.0]), torch.tensor([1.0, 2.0])
+        >>> F.poisson_nll_loss(input, target, log_input=False)
+        tensor(1.5440)
     """
     reduction = _operands.chosen_reduction(size_average, reduce, reduction)
 
@@ -79,9 +94,27 @@ def gaussian_nll_loss(
     eps: float = 1e-6,
     reduction: str = "mean",
 ) -> Tensor:
-    """(log v + (input − target)²/v)/2, with v = max(var, eps). `full` adds log(2π)/2.
+    """(log v + (input − target)²/v)/2, with v = max(var, eps).
 
     As in PyTorch, the gradient passes through the floor as if it weren't there.
+
+    The other arguments are described in `fusedloss.torch`.
+
+    Args:
+        var: The variance: a float, or shaped like `input`. It may lack the last axis, or have
+            length 1 on one axis.
+        full: Whether to add log(2π)/2.
+        eps: The least variance.
+
+    Returns:
+        A tensor with no axes, or one value an element if `reduction` is "none".
+
+    Examples:
+        >>> import torch
+        >>> import fusedloss.torch as F
+        >>> input, target = torch.tensor([2.0, 5.0]), torch.tensor([1.0, 2.0])
+        >>> F.gaussian_nll_loss(input, target, var=4.0)
+        tensor(1.3181)
     """
 
     def original(input: Tensor, target: Tensor, var: Any, _: None = None) -> Tensor:

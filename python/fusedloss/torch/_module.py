@@ -18,6 +18,19 @@ class Loss(torch.nn.Module, metaclass=Public):
 
     Shapes, domains, weights and missing values follow fusedloss's rules, not PyTorch's. The result
     is float32 for an input of float32 or narrower, and otherwise float64.
+
+    Args:
+        loss: Any loss of fusedloss.
+        reduction: "mean", "sum" or "none".
+        nan_policy: As in `fusedloss.Loss.__call__`.
+
+    Examples:
+        >>> import torch
+        >>> import fusedloss.torch as F
+        >>> input = torch.tensor([2.0, 5.0], requires_grad=True)
+        >>> F.Loss(fl.Huber(delta=2))(input, torch.tensor([1.0, 2.0])).backward()
+        >>> input.grad
+        tensor([0.5000, 1.0000])
     """
 
     def __init__(
@@ -40,7 +53,24 @@ class Loss(torch.nn.Module, metaclass=Public):
     def forward(
         self, input: Tensor, target: Any, *further: Any, sample_weight: Any = None, **named: Any
     ) -> Tensor:
-        """The loss of the prediction `input`, and of any further predicted arguments."""
+        """The loss of the prediction `input`, and of any further predicted arguments.
+
+        The other arguments are those of `fusedloss.Loss.__call__`.
+
+        Args:
+            input: The prediction, as a tensor on the CPU.
+            target: The target, as a tensor or any other array.
+
+        Returns:
+            A tensor with no axes, or one value an element if `reduction` is "none".
+
+        Examples:
+            >>> import torch
+            >>> import fusedloss.torch as F
+            >>> input, target = torch.tensor([2.0, 5.0]), torch.tensor([1.0, 2.0])
+            >>> F.Loss(fl.MSE())(input, target, sample_weight=[3, 1])
+            tensor(3.)
+        """
         compute = self._compute
         if torch.compiler.is_compiling():
             compute = torch.compiler.disable(compute)  # type: ignore[no-untyped-call]

@@ -28,7 +28,20 @@ def mse_loss(
     reduction: str = "mean",
     weight: Tensor | None = None,
 ) -> Tensor:
-    """Squared error. A weighted mean divides by the sum of the weights."""
+    """Squared error. A weighted mean divides by the sum of the weights.
+
+    The arguments are described in `fusedloss.torch`.
+
+    Returns:
+        A tensor with no axes, or one value an element if `reduction` is "none".
+
+    Examples:
+        >>> import torch
+        >>> import fusedloss.torch as F
+        >>> input, target = torch.tensor([2.0, 5.0]), torch.tensor([1.0, 2.0])
+        >>> F.mse_loss(input, target)
+        tensor(5.)
+    """
     reduction = _operands.chosen_reduction(size_average, reduce, reduction)
     return _of_residual(functional.mse_loss, MSE, input, target, reduction, weight)
 
@@ -41,7 +54,20 @@ def l1_loss(
     reduction: str = "mean",
     weight: Tensor | None = None,
 ) -> Tensor:
-    """Absolute error. A weighted mean divides by the sum of the weights."""
+    """Absolute error. A weighted mean divides by the sum of the weights.
+
+    The arguments are described in `fusedloss.torch`.
+
+    Returns:
+        A tensor with no axes, or one value an element if `reduction` is "none".
+
+    Examples:
+        >>> import torch
+        >>> import fusedloss.torch as F
+        >>> input, target = torch.tensor([2.0, 5.0]), torch.tensor([1.0, 2.0])
+        >>> F.l1_loss(input, target)
+        tensor(2.)
+    """
     reduction = _operands.chosen_reduction(size_average, reduce, reduction)
     return _of_residual(_pytorch_l1_loss, MAE, input, target, reduction, weight)
 
@@ -53,7 +79,23 @@ def huber_loss(
     delta: float = 1.0,
     weight: Tensor | None = None,
 ) -> Tensor:
-    """Huber's loss. A weighted mean divides by the number of elements, as in PyTorch."""
+    """Huber's loss. A weighted mean divides by the number of elements, as in PyTorch.
+
+    The other arguments are described in `fusedloss.torch`.
+
+    Args:
+        delta: Where the loss turns from quadratic to linear.
+
+    Returns:
+        A tensor with no axes, or one value an element if `reduction` is "none".
+
+    Examples:
+        >>> import torch
+        >>> import fusedloss.torch as F
+        >>> input, target = torch.tensor([2.0, 5.0]), torch.tensor([1.0, 2.0])
+        >>> F.huber_loss(input, target, delta=2.0)
+        tensor(2.2500)
+    """
     original = functional.huber_loss
     return _of_residual(original, Huber, input, target, reduction, weight, delta=delta)
 
@@ -66,7 +108,23 @@ def smooth_l1_loss(
     reduction: str = "mean",
     beta: float = 1.0,
 ) -> Tensor:
-    """Huber's loss over `beta`, which is the absolute error at 0."""
+    """Huber's loss over `beta`, which is the absolute error at 0.
+
+    The other arguments are described in `fusedloss.torch`.
+
+    Args:
+        beta: Where the loss turns from quadratic to linear.
+
+    Returns:
+        A tensor with no axes, or one value an element if `reduction` is "none".
+
+    Examples:
+        >>> import torch
+        >>> import fusedloss.torch as F
+        >>> input, target = torch.tensor([2.0, 5.0]), torch.tensor([1.0, 2.0])
+        >>> F.smooth_l1_loss(input, target, beta=2.0)
+        tensor(1.1250)
+    """
     reduction = _operands.chosen_reduction(size_average, reduce, reduction)
     original = functional.smooth_l1_loss
     return _of_residual(original, SmoothL1, input, target, reduction, None, beta=beta)

@@ -45,6 +45,17 @@ class Objective(BaseObjective):
 
     The model predicts margins, from a start of 0.5 unless `base_score` is set. `Regressor` and
     `train` see to both.
+
+    Args:
+        loss: The loss to minimise.
+
+    Examples:
+        >>> import xgboost
+        >>> from fusedloss.xgboost import Objective
+        >>> X = np.repeat([[0.0], [1.0]], 50, axis=0)
+        >>> model = xgboost.XGBRegressor(objective=Objective(fl.LogCosh()), n_jobs=1)
+        >>> model.fit(X, 1 + X[:, 0]).predict(X[[0, -1]]).round().tolist()
+        [1.0, 2.0]
     """
 
     _library = XGBOOST
@@ -53,6 +64,20 @@ class Objective(BaseObjective):
         """The gradient and curvature of the weighted sum, in float32 and the predictions' shape.
 
         The native interface calls it as `(predictions, DMatrix)`.
+
+        Args:
+            y_true: The labels.
+            y_pred: The model's margins.
+            sample_weight: One weight a row.
+
+        Returns:
+            `(grad, hess)`.
+
+        Examples:
+            >>> from fusedloss.xgboost import Objective
+            >>> grad, hess = Objective(fl.MSE())(np.array([1.0, 2.0]), np.array([2.0, 5.0]))
+            >>> (grad / hess).tolist()
+            [1.0, 3.0]
         """
         batch = self._batch(y_true, y_pred, sample_weight)
         grad, hess, factors, _ = batch.derivatives(_LEAST_GAIN)
@@ -66,7 +91,20 @@ class Objective(BaseObjective):
 class Metric(BaseMetric):
     """The mean of `loss`, as `train(custom_metric=...)` or `XGBRegressor(eval_metric=...)`.
 
-    `name` is its key in the evaluation log.
+    Args:
+        loss: Any loss or score.
+        name: Its key in the evaluation log. By default, one made from the loss.
+
+    Examples:
+        >>> import xgboost
+        >>> from fusedloss.xgboost import Metric
+        >>> X = np.repeat([[0.0], [1.0]], 50, axis=0)
+        >>> data = xgboost.DMatrix(X, X[:, 0])
+        >>> metric, log = Metric(fl.Huber(), "huber"), {}
+        >>> options = {"evals": [(data, "train")], "evals_result": log, "verbose_eval": False}
+        >>> model = xgboost.train({"nthread": 1}, data, 3, custom_metric=metric, **options)
+        >>> len(log["train"]["huber"])
+        3
     """
 
     _library = XGBOOST
@@ -81,7 +119,21 @@ class Metric(BaseMetric):
             )
 
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:
-        """The value, or `(name, value)` when called as `(predictions, DMatrix)`."""
+        """Score the margins.
+
+        Args:
+            y_true: The labels.
+            y_pred: The model's margins.
+            sample_weight: One weight a row.
+
+        Returns:
+            The value, or `(name, value)` when called as `(predictions, DMatrix)`.
+
+        Examples:
+            >>> from fusedloss.xgboost import Metric
+            >>> Metric(fl.MAE(), "error")(np.array([1.0, 2.0]), np.array([2.0, 5.0]))
+            2.0
+        """
         batch = self._batch(y_true, y_pred, sample_weight)
         value = self._value(batch)
         self._refuse_rounding(batch, value)

@@ -16,8 +16,19 @@ from fusedloss.xgboost._train import NEEDS_OFFSET, train
 class Regressor(xgboost.XGBRegressor, metaclass=Public):
     """An `XGBRegressor` that minimises `loss`, and predicts in the target's units.
 
-    `params` are `XGBRegressor`'s, apart from `objective`. The start and the link are stored in the
-    model, so `save_model` gives one that XGBoost alone can use.
+    The start and the link are stored in the model, so `save_model` gives one that XGBoost alone can
+    use.
+
+    Args:
+        loss: The loss to minimise.
+        **params: `XGBRegressor`'s parameters, apart from `objective`.
+
+    Examples:
+        >>> from fusedloss.xgboost import Regressor
+        >>> X = np.repeat([[0.0], [1.0]], 50, axis=0)
+        >>> model = Regressor(fl.Huber(), n_jobs=1)
+        >>> model.fit(X, 10 + 10 * X[:, 0]).predict(X[[0, -1]]).round().tolist()
+        [10.0, 20.0]
     """
 
     def __init__(self, loss: Loss, **params: Any) -> None:
@@ -30,7 +41,21 @@ class Regressor(xgboost.XGBRegressor, metaclass=Public):
         return {key: params[key] for key in params if key not in ("objective", "base_score")}
 
     def load_model(self, fname: Any) -> None:
-        """Load a model that was saved by a `Regressor` of the same loss."""
+        """Load a model that was saved by a `Regressor` of the same loss.
+
+        Args:
+            fname: The file's path, or the model's bytes.
+
+        Examples:
+            >>> from fusedloss.xgboost import Regressor
+            >>> X = np.repeat([[0.0], [1.0]], 50, axis=0)
+            >>> model = Regressor(fl.MSE(), n_jobs=1)
+            >>> model.fit(X, 10 + 10 * X[:, 0]).save_model("model.json")
+            >>> loaded = Regressor(fl.MSE())
+            >>> loaded.load_model("model.json")
+            >>> loaded.predict(X[:1]).round().tolist()
+            [10.0]
+        """
         own = self.objective, self.base_score
         super().load_model(fname)
         self.objective, self.base_score = own
@@ -49,9 +74,23 @@ class Regressor(xgboost.XGBRegressor, metaclass=Public):
         xgb_model: Any = None,
         **options: Any,
     ) -> Self:
-        """As `XGBRegressor.fit`. `offset` is added to the output before the link is undone.
+        """Fit the model. The other arguments are those of `XGBRegressor.fit`.
 
-        With one, `eval_offset` holds another for each validation set.
+        Args:
+            offset: What is added to the output before the link is undone, such as a log exposure.
+            eval_offset: With an offset, another for each validation set.
+
+        Returns:
+            This estimator.
+
+        Examples:
+            >>> from fusedloss.xgboost import Regressor
+            >>> X = np.repeat([[0.0], [1.0]], 50, axis=0)
+            >>> years = np.tile([1.0, 2.0], 50)
+            >>> model = Regressor(fl.Poisson(link="log"), n_jobs=1)
+            >>> model = model.fit(X, 3 * years, offset=np.log(years))
+            >>> model.predict(X[:1], offset=np.log([10.0])).round().tolist()
+            [30.0]
         """
         _estimator.refuse_objective(self.objective)
         offset = _estimator.either("offset", offset, "base_margin", options)
@@ -91,16 +130,67 @@ class Regressor(xgboost.XGBRegressor, metaclass=Public):
     def predict(
         self, X: Any, *, offset: Any = None, output_margin: bool = False, **options: Any
     ) -> Array:
-        """The prediction in the target's units: `(n, q)` for q heads, and a likelihood's centre."""
+        """The prediction in the target's units.
+
+        Args:
+            X: The features.
+            offset: As in `fit`. A model that was fitted with one needs one.
+            output_margin: Whether to leave the link as it is.
+            **options: Those of `XGBRegressor.predict`.
+
+        Returns:
+            One prediction a row, or shape `(n, q)` for q heads. A likelihood gives its centre.
+
+        Examples:
+            >>> from fusedloss.xgboost import Regressor
+            >>> X = np.repeat([[0.0], [1.0]], 50, axis=0)
+            >>> model = Regressor(fl.Pinball([0.1, 0.9]), n_jobs=1)
+            >>> model.fit(X, np.arange(100.0)).predict(X).shape
+            (100, 2)
+        """
         margins = self._margins(X, offset, options)
         return margins if output_margin else _estimator.prediction(self.loss, margins)
 
     def predict_spread(self, X: Any, *, offset: Any = None, **options: Any) -> Array:
-        """A two-parameter loss's variance, scale or standard deviation, with the link undone."""
+        """A two-parameter loss's variance, scale or standard deviation, with the link undone.
+
+        Args:
+            X: The features.
+            offset: As in `fit`. A model that was fitted with one needs one.
+            **options: Those of `XGBRegressor.predict`.
+
+        Returns:
+            One spread a row.
+
+        Examples:
+            >>> from fusedloss.xgboost import Regressor
+            >>> X = np.repeat([[0.0], [1.0]], 50, axis=0)
+            >>> model = Regressor(fl.GaussianNLL(link="log"), n_jobs=1)
+            >>> model.fit(X, np.tile([-2.0, 2.0], 50)).predict_spread(X[:1]).round().tolist()
+            [4.0]
+        """
         return _estimator.spread(self.loss, self._margins(X, offset, options))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
-        """R², or for several heads the share of the best constants' loss that is removed."""
+        """R², or for several heads the share of the best constants' loss that is removed.
+
+        Args:
+            X: The features.
+            y: The targets.
+            sample_weight: One weight a row.
+            offset: As in `fit`. A model that was fitted with one needs one.
+
+        Returns:
+            The score, which is 1 for a perfect fit.
+
+        Examples:
+            >>> from fusedloss.xgboost import Regressor
+            >>> X = np.repeat([[0.0], [1.0]], 50, axis=0)
+            >>> y = 10 + 10 * X[:, 0]
+            >>> model = Regressor(fl.MSE(), n_jobs=1)
+            >>> round(model.fit(X, y).score(X, y), 2)
+            1.0
+        """
         return _estimator.score(self.loss, y, self.predict(X, offset=offset), sample_weight)
 
 

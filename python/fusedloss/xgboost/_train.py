@@ -41,6 +41,24 @@ def train(
 
     A `base_margin` is an offset. Each of `evals` is scored by the loss, and then by any
     `eval_metric` and `custom_metric`. The last of these decides when to stop early.
+
+    The other arguments are those of `xgboost.train`.
+
+    Args:
+        loss: The loss to minimise.
+        params: The booster's parameters, apart from `objective`.
+
+    Returns:
+        An ordinary `xgboost.Booster`, which holds the start and the link.
+
+    Examples:
+        >>> import xgboost
+        >>> from fusedloss.xgboost import train
+        >>> X = np.repeat([[0.0], [1.0]], 50, axis=0)
+        >>> data = xgboost.DMatrix(X, 10 + 10 * X[:, 0])
+        >>> model = train(fl.Huber(), {"nthread": 1}, data, 100)
+        >>> model.inplace_predict(X[[0, -1]]).round().tolist()
+        [10.0, 20.0]
     """
     traits, params, evals = trainable(loss), _as_dict(params), list(evals or ())
     refuse_objective(params.get("objective") or options.get("obj"))
