@@ -27,6 +27,7 @@ SECTIONS = {
     "pytorch": "pytorch.py",
     "boosting": "boosting.py",
     "choosing": "choosing.py",
+    "linear_objective": "linear_objective.py",
 }
 LIBRARIES = ("numpy", "torch", "jax", "scikit-learn", "numba", "polars", "pandas", "dask")
 PREFACE = """# Benchmark results

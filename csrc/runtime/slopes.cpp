@@ -6,18 +6,6 @@ namespace {
 // Leaves float32 room for the derivative that it multiplies.
 bool is_moderate(double factor) { return factor == 0 || (factor > 1e-30 && factor < 1e30); }
 
-template <class V>
-struct Factors {
-  V divisor, slope = 0.0, bend = 0.0;
-
-  // An empty cell, a root at 0 and a denominator of 0 pass no gradient on.
-  Factors(const Pooling& rule, V weight, V above, V below) : divisor(rule.divisor(above, below)) {
-    if ((weight == 0.0) | (divisor == 0.0)) return;
-    slope = 1.0 / weight / divisor;
-    if (rule.root) bend = rule.bend(above, below);
-  }
-};
-
 }  // namespace
 
 Slopes::Slopes(const Data& data, const Plan& plan, const Whole* whole)

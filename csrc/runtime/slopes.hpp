@@ -12,6 +12,19 @@ struct Whole {
   double unbounded_weight;  // That of the infinite elements.
 };
 
+// For one cell, from its total weight and its finished statistics.
+template <class V>
+struct Factors {
+  V divisor, slope = 0.0, bend = 0.0;
+
+  // An empty cell, a root at 0 and a denominator of 0 pass no gradient on.
+  Factors(const Pooling& rule, V weight, V above, V below) : divisor(rule.divisor(above, below)) {
+    if ((weight == 0.0) | (divisor == 0.0)) return;
+    slope = 1.0 / weight / divisor;
+    if (rule.root) bend = rule.bend(above, below);
+  }
+};
+
 class Slopes {
  public:
   // Without `whole` it makes an extra sweep, which reads no more than it must: a mean needs only

@@ -13,6 +13,8 @@ _Arrays: TypeAlias = tuple[Any, ...]
 _Cells: TypeAlias = NDArray[np.float64]
 # The first axis holds a cell's fields: its total weight in two, then each statistic's state.
 _States: TypeAlias = NDArray[np.float64]
+# Floats whose rows or columns are contiguous, or CSR's (data, indices, indptr, rows, columns).
+_Matrix: TypeAlias = NDArray[Any] | tuple[Any, ...]
 
 REDUCTIONS: tuple[str, ...]
 NAN_POLICIES: tuple[str, ...]
@@ -69,6 +71,48 @@ def states_by_group(
     `codes` lie in [first, first + count), within ±2⁵³. `columns` numbers the kept cells from 0.
     Both are broadcast like the other arrays.
     """
+
+def design_predict(
+    matrix: _Matrix, intercept: bool, centre: _Cells | None, coef: _Cells, /
+) -> tuple[_Cells, bool]:
+    """(heads, rows) from C-contiguous (heads, width). The flag is false if a feature may be bad."""
+
+def design_gram(
+    matrix: _Matrix,
+    intercept: bool,
+    centre: _Cells | None,
+    coef: _Cells | None,
+    weights: NDArray[Any] | None,
+    vectors: NDArray[Any] | None,
+    products: int,
+    grams: int,
+    only_diagonals: bool,
+    /,
+) -> tuple[Any, Any, bool]:
+    """XᵀV as (products, width), and XᵀWX as (grams, width, width). With `coef`, V is W·X·coef."""
+
+def design_sums(
+    plan: _Plan,
+    matrix: _Matrix,
+    intercept: bool,
+    centre: _Cells | None,
+    coef: _Cells,
+    targets: NDArray[Any],
+    further: tuple[Any, ...],
+    weights: NDArray[Any] | None,
+    offset: NDArray[Any] | None,
+    order: int,
+    only_diagonals: bool,
+    floor: float | None,
+    /,
+) -> tuple[float, float, Any, Any, bool]:
+    """The sums of the weight, the first statistic and its derivatives by `coef`, and the flag.
+
+    The arrays after `coef` broadcast to (rows, heads).
+    """
+
+def pool(plan: _Plan, weight: float, total: float, below: float, /) -> tuple[float, float, float]:
+    """The first rule's value f at a sum and a mean below it, with f′ and −f″/f′² by the sum."""
 
 def factorise(labels: NDArray[Any], /) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
     """Number the distinct labels in any order. Returns each row's code, and a row for each code."""

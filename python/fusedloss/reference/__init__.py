@@ -1,7 +1,8 @@
 """Every loss in plain NumPy and float64, written apart from the kernels in order to check them.
 
-The three functions mirror a loss's three calls and take the same keywords. They are slow, they
-copy their inputs, and their array results are always float64.
+Three functions mirror a loss's three calls and take the same keywords, and `linear_objective`
+mirrors `fusedloss.linear.Objective`. They are slow, they copy their inputs, and their array results
+are always float64.
 """
 
 from typing import Any
@@ -13,10 +14,11 @@ from fusedloss._engine._outputs import unnest
 from fusedloss._engine._single import check_request
 from fusedloss._losses import typed
 from fusedloss._losses.loss import Loss
+from fusedloss.reference._linear import linear_objective
 from fusedloss.reference._problem import Problem, read
 from fusedloss.reference._reduce import solve
 
-__all__ = ["value", "value_and_grad", "value_grad_hess"]
+__all__ = ["linear_objective", "value", "value_and_grad", "value_grad_hess"]
 
 
 @typed.ValueOf

@@ -1,0 +1,317 @@
+// Products with a block of a dense matrix. Compiled once for each instruction set (FL_TABLE).
+#include "kernels/design.hpp"
+
+#include <cstdint>
+
+#include "simd/lanes.hpp"
+
+// Vectors stay in registers only if these lambdas and loops dissolve.
+#define FL_INLINE_LAMBDA __attribute__((always_inline))
+#define FL_EACH(i, count) _Pragma("GCC unroll 32") for (size_t i = 0; i < (count); ++i)
+
+namespace fusedloss {
+namespace {
+
+using V = Doubles;
+
+// Independent sums that hide the latency of a multiply-add.
+constexpr size_t abreast = 8;
+static_assert(row_grain % abreast == 0 && abreast % lanes == 0);
+
+FL_INLINE size_t least(size_t a, size_t b) { return a < b ? a : b; }
+
+// Calls step(start, load) for each vector of `size` elements, where load(array) reads that vector.
+template <class Step>
+FL_INLINE void for_vectors(size_t size, const Step& step) {
+  size_t i = 0;
+  for (; i + lanes <= size; i += lanes) {
+    step(i, [i](const auto* from) FL_INLINE_LAMBDA { return V::load(from + i); });
+  }
+  if (i == size) return;
+  step(i, [i, size](const auto* from) FL_INLINE_LAMBDA { return load_first(from + i, size - i); });
+}
+
+FL_INLINE void store_first(const V& x, double* to, size_t count) {
+  if (count >= lanes) return x.store(to);
+  double each[lanes];
+  x.store(each);
+  FL_EACH(i, lanes - 1) {
+    if (i < count) to[i] = each[i];
+  }
+}
+
+FL_INLINE void add_first(const V& x, double* to, size_t count) {
+  store_first(x + (count >= lanes ? V::load(to) : load_first(to, count)), to, count);
+}
+
+// A row or a column, whichever is contiguous.
+template <class T>
+FL_INLINE const T* line(const DenseBlock& block, size_t i) {
+  return static_cast<const T*>(block.data) + static_cast<ptrdiff_t>(i) * block.stride;
+}
+
+// By address, since it may lie past the matrix.
+FL_INLINE void fetch(const void* from, ptrdiff_t bytes) {
+  const uintptr_t address = reinterpret_cast<uintptr_t>(from) + static_cast<uintptr_t>(bytes);
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+}
+
+template <bool Squares>
+FL_INLINE V add_term(const V& x, const V& factor, const V& sum) {
+  return fma(x, Squares ? x * factor : factor, sum);
+}
+
+// Where rows are contiguous. Past the last row, a group repeats it.
+
+template <class T>
+FL_INLINE ptrdiff_t bytes_ahead(const DenseBlock& block) {
+  constexpr size_t distance = 8192;
+  const size_t rows = abreast + distance / (block.columns * sizeof(T) + 1);
+  return static_cast<ptrdiff_t>(rows * sizeof(T)) * block.stride;
+}
+
+template <class T>
+void predict_rows(const DenseBlock& given, const double* coef, double intercept, double* to) {
+  const DenseBlock block = given;
+  const ptrdiff_t ahead = bytes_ahead<T>(block);
+  for (size_t first = 0; first < block.rows; first += abreast) {
+    const T* rows[abreast];
+    V sums[abreast];
+    FL_EACH(i, abreast) {
+      rows[i] = line<T>(block, least(first + i, block.rows - 1));
+      sums[i] = 0.0;
+    }
+    for_vectors(block.columns, [&](size_t j, const auto& load) FL_INLINE_LAMBDA {
+      const V centre = load(block.centre);
+      const V factor = load(coef);
+      FL_EACH(i, abreast) {
+        fetch(rows[i] + j, ahead);
+        sums[i] = fma(load(rows[i]) - centre, factor, sums[i]);
+      }
+    });
+    FL_EACH(i, abreast / lanes) {
+      (sum_each(sums + i * lanes) + intercept).store(to + first + i * lanes);
+    }
+  }
+}
+
+template <class T, bool Squares>
+void add_rows(const DenseBlock& given, const double* factors, double* sums) {
+  const DenseBlock block = given;
+  const ptrdiff_t ahead = bytes_ahead<T>(block);
+  // Short rows go down the whole block, so that no sum waits for its own store.
+  if (block.columns <= 4 * lanes) {
+    for_vectors(block.columns, [&](size_t j, const auto& load) FL_INLINE_LAMBDA {
+      const V centre = load(block.centre);
+      V parts[abreast];
+      FL_EACH(i, abreast) parts[i] = 0.0;
+      const auto add = [&](size_t row, V& part) FL_INLINE_LAMBDA {
+        part = add_term<Squares>(load(line<T>(block, row)) - centre, factors[row], part);
+      };
+      size_t first = 0;
+      for (; first + abreast <= block.rows; first += abreast) {
+        FL_EACH(i, abreast) add(first + i, parts[i]);
+      }
+      for (; first < block.rows; ++first) add(first, parts[0]);
+      FL_EACH(i, abreast - 1) parts[0] = parts[0] + parts[i + 1];
+      add_first(parts[0], sums + j, block.columns - j);
+    });
+    return;
+  }
+  for (size_t first = 0; first < block.rows; first += abreast) {
+    const T* rows[abreast];
+    V factor[abreast];
+    FL_EACH(i, abreast) {
+      rows[i] = line<T>(block, least(first + i, block.rows - 1));
+      factor[i] = factors[first + i];
+    }
+    for_vectors(block.columns, [&](size_t j, const auto& load) FL_INLINE_LAMBDA {
+      const V centre = load(block.centre);
+      V parts[2] = {0.0, 0.0};
+      FL_EACH(i, abreast) {
+        if (i == 0) fetch(rows[i] + j, ahead);
+        parts[i % 2] = add_term<Squares>(load(rows[i]) - centre, factor[i], parts[i % 2]);
+      }
+      add_first(parts[0] + parts[1], sums + j, block.columns - j);
+    });
+  }
+}
+
+template <class T>
+void pack_rows(const DenseBlock& given, Panel to) {
+  const DenseBlock block = given;
+  for (size_t first = 0; first < block.rows; first += lanes) {
+    const T* rows[lanes];
+    FL_EACH(i, lanes) rows[i] = line<T>(block, least(first + i, block.rows - 1));
+    for_vectors(block.columns, [&](size_t j, const auto& load) FL_INLINE_LAMBDA {
+      const V centre = load(block.centre);
+      V square[lanes];
+      FL_EACH(i, lanes) square[i] = load(rows[i]) - centre;
+      transpose(square);
+      FL_EACH(i, lanes) {
+        if (j + i < block.columns) square[i].store(to.data + (j + i) * to.stride + first);
+      }
+    });
+  }
+}
+
+// Where columns are contiguous.
+
+// Calls use(first, count as a constant) for groups of at most `Most` items.
+template <size_t Most, class Use>
+FL_INLINE void for_groups(size_t first, size_t end, const Use& use) {
+  for (; first + Most <= end; first += Most) use(first, std::integral_constant<size_t, Most>{});
+  if constexpr (Most > 1) for_groups<Most / 2>(first, end, use);
+}
+
+template <class T>
+void predict_columns(const DenseBlock& given, const double* coef, double intercept, double* to) {
+  const DenseBlock block = given;
+  for (size_t i = 0; i < block.rows; i += lanes) V(intercept).store(to + i);
+  for_groups<4>(0, block.columns, [&](size_t first, auto count) FL_INLINE_LAMBDA {
+    constexpr size_t width = count;
+    const T* columns[width];
+    V centre[width];
+    V factor[width];
+    ptrdiff_t ahead[width];
+    FL_EACH(j, width) {
+      columns[j] = line<T>(block, first + j);
+      centre[j] = block.centre[first + j];
+      factor[j] = coef[first + j];
+      // The column that is read four later, which may be in the next block.
+      const size_t later = first + j + least(4, block.columns);
+      const bool wraps = later >= block.columns;
+      ahead[j] = (line<T>(block, wraps ? later - block.columns : later) - columns[j] +
+                  static_cast<ptrdiff_t>(wraps ? block.rows : 0)) *
+                 static_cast<ptrdiff_t>(sizeof(T));
+    }
+    for_vectors(block.rows, [&](size_t i, const auto& load) FL_INLINE_LAMBDA {
+      V sum = V::load(to + i);
+      FL_EACH(j, width) {
+        fetch(columns[j] + i, ahead[j]);
+        sum = fma(load(columns[j]) - centre[j], factor[j], sum);
+      }
+      sum.store(to + i);
+    });
+  });
+}
+
+template <class T, bool Squares>
+void add_columns(const DenseBlock& given, const double* factors, double* sums) {
+  const DenseBlock block = given;
+  for_groups<abreast>(0, block.columns, [&](size_t first, auto count) FL_INLINE_LAMBDA {
+    constexpr size_t width = count;
+    V parts[abreast];
+    FL_EACH(j, abreast) parts[j] = 0.0;
+    for_vectors(block.rows, [&](size_t i, const auto& load) FL_INLINE_LAMBDA {
+      const V factor = V::load(factors + i);
+      FL_EACH(j, width) {
+        const V x = load(line<T>(block, first + j)) - block.centre[first + j];
+        parts[j] = add_term<Squares>(x, factor, parts[j]);
+      }
+    });
+    FL_EACH(j, (width + lanes - 1) / lanes) {
+      add_first(sum_each(parts + j * lanes), sums + first + j * lanes, width - j * lanes);
+    }
+  });
+}
+
+template <class T>
+void pack_columns(const DenseBlock& given, Panel to) {
+  const DenseBlock block = given;
+  for (size_t j = 0; j < block.columns; ++j) {
+    const T* const column = line<T>(block, j);
+    const V centre = block.centre[j];
+    for_vectors(block.rows, [&](size_t i, const auto& load) FL_INLINE_LAMBDA {
+      (load(column) - centre).store(to.data + j * to.stride + i);
+    });
+  }
+}
+
+// The symmetric update. Each entry is a dot product down the panel, so that vectors are full
+// however few the columns. A strip of weighted columns stays in the first-level cache, and meets
+// the other columns a few at a time, with a register for each pair.
+
+#if defined(__AVX512F__) || defined(__aarch64__)
+constexpr size_t strip_width = 6, met_at_once = 4;
+#else
+constexpr size_t strip_width = 6, met_at_once = 2;
+#endif
+static_assert(strip_width <= widest_strip);
+
+template <size_t Width, size_t Count>
+FL_INLINE void add_dots(const double* strip, Panel others, size_t rows, double* corner,
+                        size_t columns) {
+  constexpr size_t vectors = (Width * Count + lanes - 1) / lanes;
+  V sums[vectors * lanes];
+  FL_EACH(k, vectors * lanes) sums[k] = 0.0;
+  for (size_t i = 0; i < rows; i += lanes, strip += Width * lanes) {
+    V other[Count];
+    FL_EACH(a, Count) other[a] = V::load(others.data + a * others.stride + i);
+    FL_EACH(b, Width) {
+      const V weighted = V::load(strip + b * lanes);
+      FL_EACH(a, Count) sums[a * Width + b] = fma(other[a], weighted, sums[a * Width + b]);
+    }
+  }
+  double dots[vectors * lanes];
+  FL_EACH(k, vectors) sum_each(sums + k * lanes).store(dots + k * lanes);
+  FL_EACH(a, Count) { FL_EACH(b, Width) corner[a * columns + b] += dots[a * Width + b]; }
+}
+
+void add_gram(Panel panel, size_t rows, size_t columns, const double* factors, double* strip,
+              double* matrix) {
+  const auto from = [&](size_t j) { return Panel{panel.data + j * panel.stride, panel.stride}; };
+  for_groups<strip_width>(0, columns, [&](size_t first, auto strip_columns) FL_INLINE_LAMBDA {
+    constexpr size_t width = strip_columns;
+    for (size_t i = 0; i < rows; i += lanes) {
+      const V factor = V::load(factors + i);
+      FL_EACH(b, width) {
+        (V::load(from(first + b).data + i) * factor).store(strip + i * width + b * lanes);
+      }
+    }
+    for_groups<met_at_once>(first, columns, [&](size_t j, auto count) FL_INLINE_LAMBDA {
+      add_dots<width, count>(strip, from(j), rows, matrix + j * columns + first, columns);
+    });
+  });
+}
+
+void add(const double* from, double* to, size_t size) {
+  for_vectors(size, [&](size_t i, const auto& load)
+                        FL_INLINE_LAMBDA { store_first(load(to) + load(from), to + i, size - i); });
+}
+
+void multiply(const double* from, double* to, size_t size) {
+  for_vectors(size, [&](size_t i, const auto& load)
+                        FL_INLINE_LAMBDA { store_first(load(to) * load(from), to + i, size - i); });
+}
+
+void floor_curvatures(const double* targets, const double* predictions, const double* slopes,
+                      double share, double* curvatures, size_t size) {
+  for_vectors(size, [&](size_t i, const auto& load) FL_INLINE_LAMBDA {
+    V lowest = 0.0;
+    if (share != 0) {
+      const V secant = load(slopes) * share / (load(predictions) - load(targets));
+      lowest = select((secant > 0.0) & (secant < infinity), secant, lowest);
+    }
+    const V own = load(curvatures);
+    store_first(select(own < lowest, lowest, own), curvatures + i, size - i);
+  });
+}
+
+template <class T>
+constexpr DenseKernels by_rows{predict_rows<T>, add_rows<T, false>, add_rows<T, true>,
+                               pack_rows<T>};
+template <class T>
+constexpr DenseKernels by_columns{predict_columns<T>, add_columns<T, false>, add_columns<T, true>,
+                                  pack_columns<T>};
+
+}  // namespace
+
+constinit const DesignKernels FL_TABLE{
+    {{by_rows<float>, by_columns<float>}, {by_rows<double>, by_columns<double>}},
+    add_gram,
+    add,
+    multiply,
+    floor_curvatures};
+
+}  // namespace fusedloss
