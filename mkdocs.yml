@@ -40,9 +40,12 @@ plugins:
         python:
           paths: [python]
           options:
-            extensions: ["tools/docs_site.py:LossesAreDataclasses"]
+            extensions: ["tools/docs_site.py:Signatures"]
             filters: ["!^_", "^__call__$", "!^(extra_repr|get_xgb_params)$"]
-            docstring_options: {returns_multiple_items: false, returns_named_value: false}
+            docstring_options:
+              returns_multiple_items: false
+              returns_named_value: false
+              warn_missing_types: false
             docstring_section_style: list
             heading_level: 1
             members_order: __all__

@@ -80,10 +80,16 @@ def as_markdown(file: Path) -> str:
     return text if file.suffix == ".md" else f"{title}````{file.suffix[1:]}\n{text}````\n"
 
 
-class LossesAreDataclasses(griffe.Extension):
-    """`Loss.__init_subclass__` makes them so, which a reader of the source can't see."""
+class Signatures(griffe.Extension):
+    """Mends what a reader of the source alone gets wrong."""
+
+    def on_function_instance(self, *, func: griffe.Function, **_: Any) -> None:
+        """Such a result is typed by overloads or a decorator, and its docstring describes it."""
+        if str(func.returns) == "Any":
+            func.returns = None
 
     def on_class_instance(self, *, cls: griffe.Class, **_: Any) -> None:
+        """`Loss.__init_subclass__` makes each loss a dataclass."""
         if cls.path.startswith("fusedloss._losses.") and cls.bases:
             dataclass = griffe.ExprName("dataclasses.dataclass")
             cls.decorators.append(griffe.Decorator(dataclass, lineno=None, endlineno=None))

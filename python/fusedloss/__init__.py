@@ -1,4 +1,8 @@
-"""Regression losses for NumPy arrays: value, gradient and Hessian from one fused pass."""
+"""Regression losses for NumPy arrays: value, gradient and Hessian from one fused pass.
+
+`Loss` describes the calls and the keywords that every loss shares. The examples in all the
+docstrings assume `import numpy as np` and `import fusedloss as fl`.
+"""
 
 import sys
 

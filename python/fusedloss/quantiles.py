@@ -1,7 +1,4 @@
-"""Scores for prediction intervals, and a measure and a cure for quantile heads that cross.
-
-`heads` has the levels along its last axis, lowest first.
-"""
+"""Scores for prediction intervals, and a measure and a cure for quantile heads that cross."""
 
 import dataclasses
 import functools

@@ -29,10 +29,9 @@ class Objective(BaseObjective):
     Examples:
         >>> import lightgbm
         >>> from fusedloss.lightgbm import Objective
-        >>> X = np.repeat([[0.0], [1.0]], 50, axis=0)
-        >>> model = lightgbm.LGBMRegressor(objective=Objective(fl.LogCosh()), n_jobs=1, verbose=-1)
-        >>> model.fit(X, 1 + X[:, 0]).predict(X[[0, -1]]).round().tolist()
-        [1.0, 2.0]
+        >>> model = lightgbm.LGBMRegressor(objective=Objective(fl.LogCosh()))
+        >>> model.objective
+        Objective(LogCosh())
     """
 
     _library = LIGHTGBM
