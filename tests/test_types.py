@@ -1,6 +1,7 @@
 """What a type checker makes of user code."""
 
 import os
+import shutil
 import subprocess
 import sys
 import typing
@@ -21,7 +22,8 @@ def test_mypy_knows_the_results_and_finds_the_mistakes(tmp_path):
         "follow_imports = skip\n"
     )
     # From here, mypy finds the package under test whether or not that is installed.
-    (tmp_path / "fusedloss").symlink_to(Path(fl.__file__).parent)
+    compiled = shutil.ignore_patterns("*.so", "__pycache__")
+    shutil.copytree(Path(fl.__file__).parent, tmp_path / "fusedloss", ignore=compiled)
     sample = Path(__file__).with_name("typed_usage.py")
     command = [sys.executable, "-m", "mypy", "--cache-dir", os.devnull, sample]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
