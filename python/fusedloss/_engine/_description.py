@@ -100,7 +100,9 @@ class Estimate(NamedTuple):
     """The statistic of the target that minimises a loss, before any link.
 
     A "quantile" has its levels as `parameters`, a "relative_median" its least divisor, and a
-    "median_of_edges" the distance to them. A "minimum" has no formula, and is searched for.
+    "median_of_edges" the distance to them. The last three have no formula, and are searched for.
+    A "centre" lies among the targets, and a second argument is then its scale. A "minimum" assumes
+    nothing about what the arguments mean, or about their domains.
     """
 
     statistic: Literal[
@@ -112,6 +114,8 @@ class Estimate(NamedTuple):
         "median_of_edges",
         "mean_and_variance",
         "median_and_deviation",
+        "mean_and_dispersion",
+        "centre",
         "minimum",
     ]
     parameters: tuple[float, ...] = ()

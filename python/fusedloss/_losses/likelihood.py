@@ -19,7 +19,7 @@ from fusedloss._engine._description import (
 )
 from fusedloss._losses.loss import Loss
 from fusedloss._losses.parameters import _Linked, set_number, set_positive
-from fusedloss._losses.residual import MEAN, MINIMUM, SQUARED, HalfSquaredError
+from fusedloss._losses.residual import CENTRE, MEAN, SQUARED, HalfSquaredError
 
 
 class Poisson(_Linked):
@@ -196,7 +196,7 @@ class StudentTNLL(_TwoParameter):
         set_positive(self, "df")
 
     def _describe(self) -> Description:
-        return self._of(Statistic("student_t", (self.df,)), "scale", MINIMUM, "smooth")
+        return self._of(Statistic("student_t", (self.df,)), "scale", CENTRE, "smooth")
 
 
 class GaussianCRPS(_TwoParameter):
@@ -214,4 +214,4 @@ class GaussianCRPS(_TwoParameter):
     _takes: ClassVar[Literal["std"]]
 
     def _describe(self) -> Description:
-        return self._of(magnitude("gaussian_crps"), "std", MINIMUM, "smooth")
+        return self._of(magnitude("gaussian_crps"), "std", CENTRE, "smooth")

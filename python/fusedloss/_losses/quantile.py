@@ -15,7 +15,7 @@ from fusedloss._engine._description import (
 from fusedloss._inputs._tensors import without_tensors
 from fusedloss._losses.loss import Loss
 from fusedloss._losses.parameters import as_number, set_non_negative
-from fusedloss._losses.residual import MINIMUM, _OfResidual
+from fusedloss._losses.residual import CENTRE, _OfResidual
 
 _SOME_LEVELS = (0.1, 0.5, 0.9)
 
@@ -100,4 +100,4 @@ class Expectile(_Levelled):
     """
 
     def _describe(self) -> Description:
-        return self._of(self._statistic("expectile"), MINIMUM, "quadratic")
+        return self._of(self._statistic("expectile"), CENTRE, "quadratic")

@@ -11,7 +11,7 @@ from fusedloss._engine._description import (
 )
 from fusedloss._losses.loss import Loss
 from fusedloss._losses.parameters import set_positive
-from fusedloss._losses.residual import ABSOLUTE, MAE, MEDIAN, MINIMUM
+from fusedloss._losses.residual import ABSOLUTE, CENTRE, MAE, MEDIAN
 
 
 class MAPE(Loss):
@@ -54,7 +54,7 @@ class SMAPE(Loss):
 
     def _describe(self) -> Description:
         pooling = Pooling(magnitude("symmetric_percentage", most=200))
-        return Description(name="SMAPE", pooling=pooling, estimates=MINIMUM, curvature="kinked")
+        return Description(name="SMAPE", pooling=pooling, estimates=CENTRE, curvature="kinked")
 
 
 class WAPE(Loss):

@@ -19,7 +19,7 @@ SQUARED = magnitude("squared", 1.0)
 HALF_SQUARED = magnitude("squared", 0.5)
 ABSOLUTE = magnitude("absolute")
 
-MEAN, MEDIAN, MINIMUM = Estimate("mean"), Estimate("median"), Estimate("minimum")
+MEAN, MEDIAN, CENTRE = Estimate("mean"), Estimate("median"), Estimate("centre")
 
 
 class _OfResidual(Loss):
@@ -128,8 +128,8 @@ class Huber(_OfResidual):
 
     def _describe(self) -> Description:
         if self.delta == math.inf:
-            return self._of(HALF_SQUARED, MINIMUM, "quadratic")
-        return self._of(magnitude("huber", self.delta, 1.0), MINIMUM, "robust")
+            return self._of(HALF_SQUARED, CENTRE, "quadratic")
+        return self._of(magnitude("huber", self.delta, 1.0), CENTRE, "robust")
 
     def _stand_in(self) -> Loss:
         return HalfSquaredError() if self.delta == math.inf else self
@@ -154,7 +154,7 @@ class SmoothL1(_OfResidual):
     def _describe(self) -> Description:
         if not self.beta:
             return self._of(ABSOLUTE, MEDIAN, "kinked")
-        return self._of(magnitude("huber", self.beta, self.beta), MINIMUM, "robust")
+        return self._of(magnitude("huber", self.beta, self.beta), CENTRE, "robust")
 
     def _stand_in(self) -> Loss:
         return self if self.beta else MAE()
@@ -169,7 +169,7 @@ class LogCosh(_OfResidual):
     """
 
     def _describe(self) -> Description:
-        return self._of(magnitude("log_cosh"), MINIMUM, "robust")
+        return self._of(magnitude("log_cosh"), CENTRE, "robust")
 
 
 class PseudoHuber(_OfResidual):
@@ -189,7 +189,7 @@ class PseudoHuber(_OfResidual):
         set_positive(self, "delta")
 
     def _describe(self) -> Description:
-        return self._of(magnitude("pseudo_huber", self.delta), MINIMUM, "robust")
+        return self._of(magnitude("pseudo_huber", self.delta), CENTRE, "robust")
 
 
 class EpsilonInsensitive(_OfResidual):
@@ -234,7 +234,7 @@ class Fair(_Robust):
     """
 
     def _describe(self) -> Description:
-        return self._of(magnitude("fair", self.c), MINIMUM, "robust", accuracy="digits")
+        return self._of(magnitude("fair", self.c), CENTRE, "robust", accuracy="digits")
 
 
 class Cauchy(_Robust):
@@ -249,7 +249,7 @@ class Cauchy(_Robust):
     """
 
     def _describe(self) -> Description:
-        return self._of(magnitude("cauchy", self.c), MINIMUM, "robust")
+        return self._of(magnitude("cauchy", self.c), CENTRE, "robust")
 
 
 class Tukey(_Robust):
@@ -266,4 +266,4 @@ class Tukey(_Robust):
     c: float = 4.685
 
     def _describe(self) -> Description:
-        return self._of(magnitude("tukey", self.c, most=self.c * self.c / 6), MINIMUM, "robust")
+        return self._of(magnitude("tukey", self.c, most=self.c * self.c / 6), CENTRE, "robust")

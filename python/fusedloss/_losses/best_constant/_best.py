@@ -7,11 +7,13 @@ from numpy.typing import NDArray
 
 from fusedloss._engine._keywords import Axis, NanPolicy
 from fusedloss._engine._runtime import guarded
-from fusedloss._inputs import Floats
+from fusedloss._inputs import Floats, InputError
 from fusedloss._losses.best_constant._closed_forms import Constants, WithSpread, closed_form
+from fusedloss._losses.best_constant._general import solve_arguments, solve_dispersion
 from fusedloss._losses.best_constant._solver import solve_location, solve_location_and_scale
 from fusedloss._losses.best_constant._targets import Targets, read
 from fusedloss._losses.loss import Loss
+from fusedloss._losses.residual import MAE
 
 
 @guarded
@@ -31,18 +33,43 @@ def best_constant(
     described = loss._description
     if not described.differentiable:
         raise TypeError(f"{type(loss).__name__} is a score, with no gradient and no best constant")
-    sample, defined = read(loss, y_true, sample_weight, axis, nan_policy)
+    refusal = ValueError(
+        f"{loss!r} has no best constant: y_true holds infinite values, or the loss is infinite"
+    )
+    try:
+        sample, defined = read(loss, y_true, sample_weight, axis, nan_policy)
+    except InputError as error:
+        if not _estimates(loss, "minimum"):
+            raise
+        # The prediction that `read` tried may be all that is outside the domain.
+        sample, defined = read(MAE(), y_true, sample_weight, axis, nan_policy)
+        refusal = error
     if not len(sample.values):
         nothing = np.empty((0, described.heads) if described.heads else 0)
         parts = [nothing] * len(described.predicted)
     else:
         # Elements of weight 0 may hold anything, and infinite targets are judged by the result.
         with np.errstate(all="ignore"):
-            parts = _linked(loss, _find(loss, sample))
+            parts = _parts(loss, sample)
     if any(np.isnan(part).any() for part in parts):
-        raise ValueError(f"y_true holds infinite values, so {loss!r} has no best constant")
+        raise refusal
     results = tuple(_in_shape(part, defined) for part in parts)
     return results if len(results) > 1 else results[0]
+
+
+def _estimates(loss: Loss, statistic: str) -> bool:
+    estimates = loss._description.estimates
+    return estimates is not None and estimates.statistic == statistic
+
+
+def _parts(loss: Loss, sample: Targets) -> list[Floats]:
+    """A result for each predicted argument, in its link's space."""
+    if _estimates(loss, "minimum"):
+        return list(solve_arguments(loss, sample))
+    if _estimates(loss, "mean_and_dispersion"):
+        pairs = zip(loss._description.predicted, solve_dispersion(loss, sample), strict=True)
+        return [np.log(found) if argument.link == "log" else found for argument, found in pairs]
+    return _linked(loss, _find(loss, sample))
 
 
 def _find(loss: Loss, sample: Targets) -> Constants:

@@ -30,7 +30,7 @@ def closed_form(loss: Description, sample: Targets) -> Constants | None:
     """What the loss estimates, if that has a formula."""
     assert loss.estimates is not None
     statistic, parameters = loss.estimates
-    if statistic == "minimum":
+    if statistic not in _FORMULAS:
         return None
     found: Any = _FORMULAS[statistic](sample, *parameters)
     if statistic == "quantile" and not loss.heads:

@@ -1,4 +1,4 @@
-"""The best constant of any loss, from nothing but its kernel's value, gradient and Hessian."""
+"""The centre that a loss estimates, from nothing but its kernel's value, gradient and Hessian."""
 
 import functools
 
@@ -34,7 +34,7 @@ def solve_location(loss: Loss, sample: Targets) -> Floats:
     # Between two distant halves of the data, a bounded loss has a flat top with no way down.
     flat = (lower[rows] < upper[rows]) & (first.absolute_slope == 0)
     gaps = rows[flat]
-    edge, top = _measure(loss, sample, gaps, lower[gaps])[0], first.value[flat]
+    edge, top = measure(loss, sample, gaps, lower[gaps])[0], first.value[flat]
     out_of_range = (edge.value == top) & ((top == 0) | (top == np.inf)) & (edge.curvature > 0)
     tops = gaps[(edge.value < top) | out_of_range]
     start[tops] = lower[tops]
@@ -44,7 +44,7 @@ def solve_location(loss: Loss, sample: Targets) -> Floats:
     start[rows] = _descend_in_location(
         loss, sample, rows, start, low, high, known=known, kinks=True
     )
-    return np.ldexp(_snap_to_target(sample, start), exponents)
+    return np.ldexp(snap_to_target(sample, start), exponents)
 
 
 def solve_location_and_scale(
@@ -79,7 +79,7 @@ def solve_location_and_scale(
     def profile(some: Rows, log_scale: Floats) -> Probe:
         these = rows[some]
         location[these] = _descend_in_location(loss, sample, these, location, low, high, log_scale)
-        at = _measure(loss, sample, these, location[these], log_scale)[1]
+        at = measure(loss, sample, these, location[these], log_scale)[1]
         # The kernel's curvature holds the location still; a secant sees it move as well.
         moved = log_scale - previous_x[some]
         secant = (at.slope - previous_slope[some]) / moved
@@ -111,11 +111,11 @@ def _descend_in_location(
     """The minima of some of the sample's rows. `fixed` and `known` cover only those rows."""
 
     def probe(some: Rows, x: Floats) -> Probe:
-        return _measure(loss, sample, rows[some], x, *(each[some] for each in fixed))[0]
+        return measure(loss, sample, rows[some], x, *(each[some] for each in fixed))[0]
 
     def probe_part(index: int, part: Targets, x: Floats) -> Probe:
         others = (np.full(len(x), each[index]) for each in fixed)
-        return _measure(loss, part, np.arange(len(x)), x, *others)[0]
+        return measure(loss, part, np.arange(len(x)), x, *others)[0]
 
     def farthest(index: int, x: float, end: float, stride: float) -> float:
         row = sample.take(rows[index : index + 1])
@@ -130,8 +130,8 @@ def _free_exponents(loss: Loss, sample: Targets, start: Floats) -> NDArray[np.in
     """The powers of two to take out of extreme rows, where that leaves the loss as it was."""
     exponents = unit_exponents(start)
     rows = np.flatnonzero(exponents)
-    given = _measure(loss, sample, rows, start[rows])[0]
-    scaled = _measure(loss, sample.divided(exponents), rows, np.ldexp(start, -exponents)[rows])[0]
+    given = measure(loss, sample, rows, start[rows])[0]
+    scaled = measure(loss, sample.divided(exponents), rows, np.ldexp(start, -exponents)[rows])[0]
     same = np.isclose(given.value / scaled.value, 1, rtol=1e-14, atol=0)
     exponents[rows] *= same & (scaled.absolute_slope > 0)
     return exponents
@@ -145,7 +145,7 @@ def _with_slopes_in_range(
     A loss's parameters have units, so its targets can't be rescaled. But with slopes near 1, values
     are about as large as the targets and curvatures as their inverse, which float64 holds.
     """
-    at = _measure(loss, sample, rows, x)[0]
+    at = measure(loss, sample, rows, x)[0]
     sizes = np.where(at.absolute_slope > 0, at.absolute_slope, at.value)
     gains = np.zeros((len(sample.values), 1), np.intc)
     gains[rows, 0] = -unit_exponents(np.clip(sizes, 2.0**-_LARGEST_GAIN, 2.0**_LARGEST_GAIN))
@@ -153,10 +153,10 @@ def _with_slopes_in_range(
         return sample, at
     weights = np.ones(sample.values.shape) if sample.weights is None else sample.weights
     sample = sample._replace(weights=np.ldexp(weights, gains))
-    return sample, _measure(loss, sample, rows, x)[0]
+    return sample, measure(loss, sample, rows, x)[0]
 
 
-def _measure(loss: Loss, sample: Targets, rows: Rows, *constants: Floats) -> list[Probe]:
+def measure(loss: Loss, sample: Targets, rows: Rows, *constants: Floats) -> list[Probe]:
     """One probe for each parameter of the loss, with the given rows predicted by `constants`."""
     length = sample.values.shape[1]
     height = max(1, _BLOCK // length)
@@ -185,7 +185,7 @@ def _measure(loss: Loss, sample: Targets, rows: Rows, *constants: Floats) -> lis
     return [Probe(*parameter) for parameter in sums]
 
 
-def _snap_to_target(sample: Targets, constants: Floats) -> Floats:
+def snap_to_target(sample: Targets, constants: Floats) -> Floats:
     """Bisection ends within rounding of a kink, and the kink is one of the targets."""
     width = _ROUNDING * np.abs(constants)
     close = sample.values >= (constants - width)[:, None]
