@@ -1,8 +1,6 @@
 // Products with a block of a dense matrix. Compiled once for each instruction set (FL_TABLE).
 #include "kernels/design.hpp"
 
-#include <cstdint>
-
 #include "simd/lanes.hpp"
 
 // Vectors stay in registers only if these lambdas and loops dissolve.
@@ -13,6 +11,7 @@ namespace fusedloss {
 namespace {
 
 using V = Doubles;
+using Fetch = DenseBlock::Fetch;
 
 // Independent sums that hide the latency of a multiply-add.
 constexpr size_t abreast = 8;
@@ -50,10 +49,15 @@ FL_INLINE const T* line(const DenseBlock& block, size_t i) {
   return static_cast<const T*>(block.data) + static_cast<ptrdiff_t>(i) * block.stride;
 }
 
-// By address, since it may lie past the matrix.
-FL_INLINE void fetch(const void* from, ptrdiff_t bytes) {
-  const uintptr_t address = reinterpret_cast<uintptr_t>(from) + static_cast<uintptr_t>(bytes);
-  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+// Addresses are integers, since they may lie past the matrix.
+FL_INLINE void fetch(uintptr_t address) {
+  __builtin_prefetch(reinterpret_cast<const void*>(address));
+}
+
+template <class T>
+FL_INLINE uintptr_t address_of(const DenseBlock& block, size_t line, size_t along) {
+  return reinterpret_cast<uintptr_t>(block.data) +
+         (line * static_cast<size_t>(block.stride) + along) * sizeof(T);
 }
 
 template <bool Squares>
@@ -63,17 +67,19 @@ FL_INLINE V add_term(const V& x, const V& factor, const V& sum) {
 
 // Where rows are contiguous. Past the last row, a group repeats it.
 
+// The share of fetching that goes with reading a vector of each row of a group.
 template <class T>
-FL_INLINE ptrdiff_t bytes_ahead(const DenseBlock& block) {
-  constexpr size_t distance = 8192;
-  const size_t rows = abreast + distance / (block.columns * sizeof(T) + 1);
-  return static_cast<ptrdiff_t>(rows * sizeof(T)) * block.stride;
+FL_INLINE void fetch_rows(const DenseBlock& block, size_t first, size_t j) {
+  if (block.fetch == Fetch::none || j * sizeof(T) % cache_line != 0) return;
+  const size_t row = block.fetch_from + (block.fetch == Fetch::half ? first / 2 : first);
+  FL_EACH(i, abreast / 2) fetch(address_of<T>(block, row + i, j));
+  if (block.fetch == Fetch::half) return;
+  FL_EACH(i, abreast / 2) fetch(address_of<T>(block, row + abreast / 2 + i, j));
 }
 
 template <class T>
 void predict_rows(const DenseBlock& given, const double* coef, double intercept, double* to) {
   const DenseBlock block = given;
-  const ptrdiff_t ahead = bytes_ahead<T>(block);
   for (size_t first = 0; first < block.rows; first += abreast) {
     const T* rows[abreast];
     V sums[abreast];
@@ -84,10 +90,8 @@ void predict_rows(const DenseBlock& given, const double* coef, double intercept,
     for_vectors(block.columns, [&](size_t j, const auto& load) FL_INLINE_LAMBDA {
       const V centre = load(block.centre);
       const V factor = load(coef);
-      FL_EACH(i, abreast) {
-        fetch(rows[i] + j, ahead);
-        sums[i] = fma(load(rows[i]) - centre, factor, sums[i]);
-      }
+      fetch_rows<T>(block, first, j);
+      FL_EACH(i, abreast) sums[i] = fma(load(rows[i]) - centre, factor, sums[i]);
     });
     FL_EACH(i, abreast / lanes) {
       (sum_each(sums + i * lanes) + intercept).store(to + first + i * lanes);
@@ -98,7 +102,6 @@ void predict_rows(const DenseBlock& given, const double* coef, double intercept,
 template <class T, bool Squares>
 void add_rows(const DenseBlock& given, const double* factors, double* sums) {
   const DenseBlock block = given;
-  const ptrdiff_t ahead = bytes_ahead<T>(block);
   // Short rows go down the whole block, so that no sum waits for its own store.
   if (block.columns <= 4 * lanes) {
     for_vectors(block.columns, [&](size_t j, const auto& load) FL_INLINE_LAMBDA {
@@ -110,6 +113,7 @@ void add_rows(const DenseBlock& given, const double* factors, double* sums) {
       };
       size_t first = 0;
       for (; first + abreast <= block.rows; first += abreast) {
+        fetch_rows<T>(block, first, j);
         FL_EACH(i, abreast) add(first + i, parts[i]);
       }
       for (; first < block.rows; ++first) add(first, parts[0]);
@@ -128,8 +132,8 @@ void add_rows(const DenseBlock& given, const double* factors, double* sums) {
     for_vectors(block.columns, [&](size_t j, const auto& load) FL_INLINE_LAMBDA {
       const V centre = load(block.centre);
       V parts[2] = {0.0, 0.0};
+      fetch_rows<T>(block, first, j);
       FL_EACH(i, abreast) {
-        if (i == 0) fetch(rows[i] + j, ahead);
         parts[i % 2] = add_term<Squares>(load(rows[i]) - centre, factor[i], parts[i % 2]);
       }
       add_first(parts[0] + parts[1], sums + j, block.columns - j);
@@ -157,40 +161,41 @@ void pack_rows(const DenseBlock& given, Panel to) {
 
 // Where columns are contiguous.
 
-// Calls use(first, count as a constant) for groups of at most `Most` items.
+constexpr size_t columns_at_once = 6;
+
+// Calls use(first, count as a constant) for groups of `Most` items, and for one of the rest.
 template <size_t Most, class Use>
 FL_INLINE void for_groups(size_t first, size_t end, const Use& use) {
   for (; first + Most <= end; first += Most) use(first, std::integral_constant<size_t, Most>{});
-  if constexpr (Most > 1) for_groups<Most / 2>(first, end, use);
+  if constexpr (Most > 1) for_groups<Most - 1>(first, end, use);
+}
+
+// The share of fetching that goes with reading a vector of each column of a group.
+template <class T, size_t Width>
+FL_INLINE void fetch_columns(const DenseBlock& block, size_t first, size_t i) {
+  const size_t row = block.fetch == Fetch::half ? i / 2 : i;
+  if (block.fetch == Fetch::none || row * sizeof(T) % cache_line != 0) return;
+  FL_EACH(j, Width) fetch(address_of<T>(block, first + j, block.fetch_from + row));
 }
 
 template <class T>
 void predict_columns(const DenseBlock& given, const double* coef, double intercept, double* to) {
   const DenseBlock block = given;
   for (size_t i = 0; i < block.rows; i += lanes) V(intercept).store(to + i);
-  for_groups<4>(0, block.columns, [&](size_t first, auto count) FL_INLINE_LAMBDA {
+  for_groups<columns_at_once>(0, block.columns, [&](size_t first, auto count) FL_INLINE_LAMBDA {
     constexpr size_t width = count;
     const T* columns[width];
     V centre[width];
     V factor[width];
-    ptrdiff_t ahead[width];
     FL_EACH(j, width) {
       columns[j] = line<T>(block, first + j);
       centre[j] = block.centre[first + j];
       factor[j] = coef[first + j];
-      // The column that is read four later, which may be in the next block.
-      const size_t later = first + j + least(4, block.columns);
-      const bool wraps = later >= block.columns;
-      ahead[j] = (line<T>(block, wraps ? later - block.columns : later) - columns[j] +
-                  static_cast<ptrdiff_t>(wraps ? block.rows : 0)) *
-                 static_cast<ptrdiff_t>(sizeof(T));
     }
     for_vectors(block.rows, [&](size_t i, const auto& load) FL_INLINE_LAMBDA {
       V sum = V::load(to + i);
-      FL_EACH(j, width) {
-        fetch(columns[j] + i, ahead[j]);
-        sum = fma(load(columns[j]) - centre[j], factor[j], sum);
-      }
+      fetch_columns<T, width>(block, first, i);
+      FL_EACH(j, width) sum = fma(load(columns[j]) - centre[j], factor[j], sum);
       sum.store(to + i);
     });
   });
@@ -199,12 +204,13 @@ void predict_columns(const DenseBlock& given, const double* coef, double interce
 template <class T, bool Squares>
 void add_columns(const DenseBlock& given, const double* factors, double* sums) {
   const DenseBlock block = given;
-  for_groups<abreast>(0, block.columns, [&](size_t first, auto count) FL_INLINE_LAMBDA {
+  for_groups<columns_at_once>(0, block.columns, [&](size_t first, auto count) FL_INLINE_LAMBDA {
     constexpr size_t width = count;
     V parts[abreast];
     FL_EACH(j, abreast) parts[j] = 0.0;
     for_vectors(block.rows, [&](size_t i, const auto& load) FL_INLINE_LAMBDA {
       const V factor = V::load(factors + i);
+      fetch_columns<T, width>(block, first, i);
       FL_EACH(j, width) {
         const V x = load(line<T>(block, first + j)) - block.centre[first + j];
         parts[j] = add_term<Squares>(x, factor, parts[j]);
@@ -259,7 +265,20 @@ FL_INLINE void add_dots(const double* strip, Panel others, size_t rows, double* 
 }
 
 void add_gram(Panel panel, size_t rows, size_t columns, const double* factors, double* strip,
-              double* matrix) {
+              double* matrix, Runs next) {
+  const size_t steps = columns * columns / (2 * strip_width * met_at_once) + 1;
+  const size_t lines_a_step = next.count * (next.bytes / cache_line + 1) / steps + 1;
+  size_t fetched = 0;
+  const auto fetch_some = [&] {
+    for (size_t k = 0; k < lines_a_step && next.count != 0; ++k) {
+      fetch(next.start + fetched);
+      fetched += cache_line;
+      if (fetched < next.bytes) continue;
+      next = {next.start + static_cast<uintptr_t>(next.stride), next.stride, next.bytes,
+              next.count - 1};
+      fetched = 0;
+    }
+  };
   const auto from = [&](size_t j) { return Panel{panel.data + j * panel.stride, panel.stride}; };
   for_groups<strip_width>(0, columns, [&](size_t first, auto strip_columns) FL_INLINE_LAMBDA {
     constexpr size_t width = strip_columns;
@@ -270,6 +289,7 @@ void add_gram(Panel panel, size_t rows, size_t columns, const double* factors, d
       }
     }
     for_groups<met_at_once>(first, columns, [&](size_t j, auto count) FL_INLINE_LAMBDA {
+      fetch_some();
       add_dots<width, count>(strip, from(j), rows, matrix + j * columns + first, columns);
     });
   });

@@ -1,6 +1,8 @@
 // What an instruction set offers for a block of a dense design matrix. All arithmetic is float64.
 #pragma once
 
+#include <cstdint>
+
 #include "platform/compiler.hpp"
 
 namespace fusedloss {
@@ -16,6 +18,17 @@ struct DenseBlock {
   ptrdiff_t stride;  // In elements, along the axis that is not contiguous.
   size_t rows, columns;
   const double* centre;
+  // To keep memory busy, a kernel fetches rows as it reads: none, half as many, or as many. They
+  // start at row `fetch_from`, and may lie past the matrix.
+  enum class Fetch : unsigned char { none, half, whole } fetch = Fetch::none;
+  size_t fetch_from = 0;
+};
+
+// Memory to fetch: `count` runs of bytes, which start `stride` bytes apart.
+struct Runs {
+  uintptr_t start = 0;
+  ptrdiff_t stride = 0;
+  size_t bytes = 0, count = 0;
 };
 
 // A block in float64, column by column. `stride` is a multiple of `row_grain`.
@@ -38,9 +51,9 @@ struct DesignKernels {
   // By whether the elements are float64, and whether a column is contiguous.
   DenseKernels dense[2][2];
   // Adds Σ factor·xxᵀ to the lower triangle of a square matrix, and spoils the upper one.
-  // `strip` is scratch for `widest_strip` columns.
+  // `strip` is scratch for `widest_strip` columns. It fetches `next` as it goes.
   void (*add_gram)(Panel panel, size_t rows, size_t columns, const double* factors, double* strip,
-                   double* matrix);
+                   double* matrix, Runs next);
   // to += from, and to *= from.
   void (*add)(const double* from, double* to, size_t size);
   void (*multiply)(const double* from, double* to, size_t size);

@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cmath>
+#include <utility>
 #include <vector>
 
 #include "platform/threads.hpp"
@@ -41,17 +42,19 @@ struct Cuts {
     gram = pass.only_diagonals ? width : width * width;
     grams = pass.curvatures * gram;
 
-    // A block is read twice. Short runs of a column would come slowly from memory.
-    const size_t row_bytes = (matrix.columns + 1) * sizeof(double);
+    // A block is read twice, best from the first-level cache. But each costs a call of the loss,
+    // and short runs of a column come slowly from memory.
+    const size_t row_bytes = std::max<size_t>(matrix.columns * matrix.itemsize(), 1);
     if (matrix.is_sparse()) {
       step = 512;
     } else if (matrix.by_columns) {
-      step = std::clamp<size_t>(std::bit_floor((512 << 10) / row_bytes), 256, 512);
+      step = !matrix.is_double ? 512 : matrix.columns > 32 ? 256 : 128;
     } else {
-      step = std::clamp<size_t>(std::bit_floor((32 << 10) / row_bytes), 64, 512);
+      step = std::clamp<size_t>(std::bit_floor((16 << 10) / row_bytes), 64, 512);
     }
     // A dot product must be long enough to pay for adding up its lanes.
-    block = packs ? std::max<size_t>(step, 256) : step;
+    block = packs ? std::max<size_t>(step, width > 32 ? 256 : 128) : step;
+    gram_fetches = packs && width >= 16;
 
     const auto entries = static_cast<double>(
         matrix.is_sparse() ? matrix.stored / std::max<size_t>(matrix.rows, 1) + 1 : width);
@@ -77,6 +80,8 @@ struct Cuts {
   }
 
   bool packs;
+  // The symmetric update is long enough to hide the fetching of the next block.
+  bool gram_fetches;
   size_t products, gram, grams;  // Sizes.
   size_t step, block, task_rows, tasks;
   double nanoseconds;
@@ -129,9 +134,8 @@ class Worker {
   template <class Use>
   void with_block(size_t first, size_t count, const Use& use) const {
     if (!matrix_.is_sparse()) {
-      const ptrdiff_t skipped =
-          static_cast<ptrdiff_t>(first * (matrix_.is_double ? sizeof(double) : sizeof(float))) *
-          (matrix_.by_columns ? 1 : matrix_.stride);
+      const ptrdiff_t skipped = static_cast<ptrdiff_t>(first * matrix_.itemsize()) *
+                                (matrix_.by_columns ? 1 : matrix_.stride);
       return use(DenseBlock{static_cast<const char*>(matrix_.values) + skipped, matrix_.stride,
                             count, matrix_.columns,
                             matrix_.centre != nullptr ? matrix_.centre : zeros_.data()});
@@ -155,7 +159,7 @@ class Worker {
       const double intercept = matrix_.intercept ? coef[matrix_.columns] : 0;
       double* const to = room_.predictions + head * cuts_.block;
       if constexpr (std::is_same_v<Rows, DenseBlock>) {
-        dense_.predict(block, coef, intercept, to);
+        dense_.predict(fetching(block, false), coef, intercept, to);
       } else {
         block.predict(coef, intercept, to);
       }
@@ -195,13 +199,35 @@ class Worker {
   }
 
   void add_products(const DenseBlock& block, const double* factors, double* to) {
-    dense_.add_products(block, factors, to);
+    dense_.add_products(fetching(block, true), factors, to);
   }
   void add_squares(const DenseBlock& block, const double* factors, double* to) {
-    dense_.add_squares(block, factors, to);
+    dense_.add_squares(fetching(block, true), factors, to);
   }
   void add_gram(const DenseBlock& block, const double* factors, double* to) {
-    kernels_.add_gram(panel(), block.rows, matrix_.width(), factors, panel_.data(), to);
+    kernels_.add_gram(panel(), block.rows, matrix_.width(), factors, panel_.data(), to,
+                      cuts_.gram_fetches ? after(block) : Runs{});
+  }
+
+  // The first and the second reading of a block each fetch half of the next.
+  [[nodiscard]] DenseBlock fetching(DenseBlock block, bool second) const {
+    if (cuts_.gram_fetches) return block;
+    const bool shared = pass_.heads != 0 && pass_.slopes != 0;
+    block.fetch = shared ? DenseBlock::Fetch::half : DenseBlock::Fetch::whole;
+    block.fetch_from = block.rows + (shared && second ? block.rows / 2 : 0);
+    return block;
+  }
+
+  // The memory of the next block.
+  [[nodiscard]] Runs after(const DenseBlock& block) const {
+    const size_t size = matrix_.itemsize();
+    const auto start = reinterpret_cast<uintptr_t>(block.data);
+    const ptrdiff_t stride = block.stride * static_cast<ptrdiff_t>(size);
+    const size_t column = block.rows * size;
+    if (matrix_.by_columns) return {start + column, stride, column, block.columns};
+    const uintptr_t next = start + block.rows * static_cast<size_t>(stride);
+    if (std::cmp_equal(block.stride, block.columns)) return {next, 0, block.columns * column, 1};
+    return {next, stride, block.columns * size, block.rows};
   }
 
   void add_products(const auto& block, const double* factors, double* to) {
@@ -211,11 +237,8 @@ class Worker {
     block.add_squares(factors, zeros_.data(), to);
   }
   void add_gram(const auto& block, const double* factors, double* to) {
-    block.add_half_gram(factors, to, matrix_.width());
-    if (!matrix_.intercept) return;
-    double* const last_row = to + matrix_.columns * matrix_.width();
-    block.add_products(factors, last_row);
-    last_row[matrix_.columns] += sum_(factors, block.rows) / 2;
+    block.add_half_gram(factors, matrix_.intercept, to);
+    if (matrix_.intercept) to[cuts_.gram - 1] += sum_(factors, block.rows) / 2;
   }
 
   // It lies after the strip.

@@ -28,6 +28,7 @@ struct Matrix {
   bool intercept = false;
 
   [[nodiscard]] bool is_sparse() const { return starts != nullptr; }
+  [[nodiscard]] size_t itemsize() const { return is_double ? sizeof(double) : sizeof(float); }
   [[nodiscard]] size_t width() const { return columns + (intercept ? 1 : 0); }
 };
 

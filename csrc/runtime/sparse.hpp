@@ -41,21 +41,45 @@ struct SparseBlock {
     }
   }
 
-  // Adds a matrix M, with rows `stride` apart, such that M + Mᵀ is Σ factor·xxᵀ.
-  void add_half_gram(const double* factors, double* matrix, size_t stride) const {
+  // Adds a square matrix M such that M + Mᵀ is Σ factor·xxᵀ, but for an intercept's own entry.
+  void add_half_gram(const double* factors, bool intercept, double* matrix) const {
     for (size_t i = 0; i < rows; ++i) {
       const auto [begin, end] = entries_of(i);
-      for (size_t a = begin; a < end; ++a) {
-        const size_t j = column_of(a);
-        const double weighted = values[a] * factors[i];
-        double* const row = matrix + j * stride;
-        for (size_t b = begin; b < a; ++b) row[column_of(b)] += weighted * values[b];
-        row[j] += weighted * values[a] * 0.5;
-      }
+      add_pairs<4>(begin, begin, end, factors[i], intercept, matrix);
     }
   }
 
  private:
+  // Pairs each of a row's entries from `first` on with itself and those before it. A group of them
+  // shares the reading of the earlier ones.
+  template <size_t Group>
+  FL_INLINE void add_pairs(size_t begin, size_t first, size_t end, double factor, bool intercept,
+                           double* matrix) const {
+    for (; first + Group <= end; first += Group) {
+      size_t column[Group];
+      double x[Group];
+      double weighted[Group];
+      double* to[Group];
+      for (size_t k = 0; k < Group; ++k) {
+        column[k] = column_of(first + k);
+        x[k] = values[first + k];
+        weighted[k] = x[k] * factor;
+        to[k] = matrix + column[k] * (columns + (intercept ? 1 : 0));
+      }
+      for (size_t entry = begin; entry < first; ++entry) {
+        const size_t j = column_of(entry);
+        const double earlier = values[entry];
+        for (size_t k = 0; k < Group; ++k) to[k][j] += weighted[k] * earlier;
+      }
+      for (size_t k = 0; k < Group; ++k) {
+        for (size_t other = 0; other < k; ++other) to[k][column[other]] += weighted[k] * x[other];
+        to[k][column[k]] += weighted[k] * x[k] * 0.5;
+        if (intercept) to[k][columns] += weighted[k];
+      }
+    }
+    if constexpr (Group > 1) add_pairs<Group - 1>(begin, first, end, factor, intercept, matrix);
+  }
+
   // A negative number becomes a huge one.
   [[nodiscard]] std::pair<size_t, size_t> entries_of(size_t row) const {
     const auto begin = static_cast<size_t>(starts[row]);

@@ -21,7 +21,8 @@ class Objective(metaclass=Public):
     """The mean loss of `X @ coef + offset`, with its gradient and its whole Hessian.
 
     Each call reads X once, and works in float64 whatever X holds. Results have the same bits for
-    any number of threads. The arrays are not copied, so a call sees any change made to them.
+    any number of threads. Extra memory doesn't grow with the rows, except in a call whose sums
+    come near the ends of float64's range, which takes a few numbers a row and further passes.
 
     Args:
         loss: Any loss with a gradient. With a log link, `X @ coef + offset` is the logarithm.
@@ -135,13 +136,13 @@ class Objective(metaclass=Public):
         coef, rows = self._read_coef(given), self._rows
         arrays = (rows.y, rows.weights, rows.offset, rows.further)
         sums = self._design.sums(rows.plan, coef, *arrays, intercept=self._intercept, order=order)
-        if _is_moderate(sums) and 1e-100 < (below := self._denominator()) < 1e100:
+        if _is_moderate(sums, self._loss._description.pooling) and 1e-100 < (below := self._denominator()) < 1e100:
             return pooled(rows.plan, sums, below)
         return self._through_the_loss(coef, order)
 
     def _read_coef(self, given: Any) -> Floats:
-        coef = given if type(given) is np.ndarray and given.dtype == float else None
-        coef = as_float64(as_input("coef", given)) if coef is None else coef
+        is_plain = type(given) is np.ndarray and given.dtype == np.float64
+        coef: Floats = given if is_plain else as_float64(as_input("coef", given))
         if coef.shape != self._coef_shape:
             raise ValueError(
                 f"coef has shape {coef.shape}, but it needs {self._coef_shape}: a row for each "
@@ -184,9 +185,11 @@ class Objective(metaclass=Public):
             return value, grad, hess - root_term(grad, bend) if bend and order == 2 else hess
 
 
-def _is_moderate(sums: Sums) -> bool:
+def _is_moderate(sums: Sums, rule: Pooling) -> bool:
     """Whether nothing that matters can have left float64's range."""
-    return 1e-30 < sums.weight < 1e30 and 1e-200 < abs(sums.value) < 1e200
+    # A root, a ratio or a small weight would magnify what an underflow took.
+    least = 0 if rule.is_elementwise and sums.weight >= 1 else 1e-200
+    return 1e-30 < sums.weight < 1e30 and least <= abs(sums.value) < 1e200
 
 
 @functools.lru_cache(maxsize=16)
