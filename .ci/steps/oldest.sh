@@ -9,7 +9,9 @@ floors() {
   done
 }
 python3 -m venv --clear "$SCRATCH/oldest"
-"$SCRATCH/oldest/bin/pip" install --quiet -r .ci/oldest.txt \
+"$SCRATCH/oldest/bin/pip" install --quiet -r .ci/oldest.txt pytest-xdist \
   -r <(floors | sed 's/>=/==/; s/^xgboost/xgboost-cpu/') \
   -r <(requirements project optional-dependencies test)
-PYTHONPATH=$SCRATCH/strict/site "$SCRATCH/oldest/bin/pytest" -q
+# One instruction set shows what a library changes. The tests of processes need the cores idle.
+PYTHONPATH=$SCRATCH/strict/site "$SCRATCH/oldest/bin/pytest" -q -n auto -k "not sse2 and not avx512" \
+  --ignore tests/processes

@@ -6,7 +6,7 @@ install_and_run() {
   "$SCRATCH/$1/bin/pip" install --quiet "$2"
   (cd "$SCRATCH/$1" && bin/fusedloss)
   local file
-  for file in py.typed _core.pyi; do
+  for file in py.typed _core.pyi _losses/typed.pyi; do
     compgen -G "$SCRATCH/$1/lib/*/site-packages/fusedloss/$file" || fail "$2 lacks $file"
   done
 }

@@ -6,7 +6,10 @@
 namespace fusedloss {
 namespace {
 
-constexpr const char* plan_capsule = "fusedloss.Plan";
+// This tells a plan's capsule from any other, more cheaply than a name would.
+void destroy_plan(PyObject* capsule) {
+  delete static_cast<Plan*>(PyCapsule_GetPointer(capsule, nullptr));
+}
 
 Statistic as_statistic(py::handle described) {
   const auto numbers = [&](const char* field) {
@@ -35,8 +38,7 @@ py::capsule make_plan(const py::list& described, const py::list& poolings,
                      each.attr("root").cast<bool>(), each.attr("factor").cast<double>(),
                      each.attr("offset").cast<double>()});
   }
-  return {new Plan(std::move(statistics), std::move(rules)), plan_capsule,
-          [](void* owned) { delete static_cast<Plan*>(owned); }};
+  return py::capsule(new Plan(std::move(statistics), std::move(rules)), nullptr, destroy_plan);
 }
 
 template <class Choice, size_t N>
@@ -65,9 +67,11 @@ void define_errors(py::module_& module) {
 }  // namespace
 
 const Plan& as_plan(py::handle capsule) {
-  const void* plan = PyCapsule_GetPointer(capsule.ptr(), plan_capsule);
-  if (plan == nullptr) throw py::error_already_set();
-  return *static_cast<const Plan*>(plan);
+  if (!PyCapsule_CheckExact(capsule.ptr()) ||
+      PyCapsule_GetDestructor(capsule.ptr()) != destroy_plan) {
+    throw py::type_error("this is not a plan");
+  }
+  return *static_cast<const Plan*>(PyCapsule_GetPointer(capsule.ptr(), nullptr));
 }
 
 void define_plans(py::module_& module) {

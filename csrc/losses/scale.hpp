@@ -35,14 +35,16 @@ struct Scale {
     return LogLink ? fnma(a * inverse, b, V(1.0)) : fnma(a, b, given) * inverse;
   }
 
-  // Turns derivatives by the log of the scale into derivatives by the argument as given.
-  [[nodiscard]] FL_INLINE Terms<V> linked(Terms<V> terms) const {
-    if constexpr (!LogLink) {
-      auto& [by_log, twice_by_log] = terms.further[0];
-      twice_by_log = (twice_by_log - by_log) * inverse * inverse;
-      by_log = by_log * inverse;
+  // Turns derivatives by the log of the scale into derivatives by the argument as given. It takes
+  // the terms apart, since GCC would copy a whole Terms through memory.
+  [[nodiscard]] FL_INLINE Terms<V> linked(const V& value, const V& grad, const V& hess,
+                                          const V& by_log, const V& twice_by_log) const {
+    if constexpr (LogLink) {
+      return with_spread(value, grad, hess, by_log, twice_by_log);
+    } else {
+      return with_spread(value, grad, hess, by_log * inverse,
+                         (twice_by_log - by_log) * inverse * inverse);
     }
-    return terms;
   }
 };
 
@@ -70,9 +72,8 @@ struct Gaussian : ScaleTraits<LogLink> {
     const Scale<LogLink, V> variance(at.spread());
     const V grad = at.r() * variance.inverse;
     const V misfit = grad * at.r() * 0.5;
-    return variance.linked(with_spread<V>(misfit + fma(variance.logarithm, V(0.5), V(offset)), grad,
-                                          variance.inverse,
-                                          variance.one_minus(at.r(), at.r()) * 0.5, misfit));
+    return variance.linked(misfit + fma(variance.logarithm, V(0.5), V(offset)), grad,
+                           variance.inverse, variance.one_minus(at.r(), at.r()) * 0.5, misfit);
   }
 };
 
@@ -82,9 +83,8 @@ struct Laplace : ScaleTraits<LogLink> {
   FL_INLINE Terms<V> operator()(const Point<V>& at) const {
     const Scale<LogLink, V> scale(at.spread());
     const V misfit = abs(at.r()) * scale.inverse;
-    return scale.linked(with_spread<V>(misfit + (scale.logarithm + log_two),
-                                       sign(at.r()) * scale.inverse, 0.0,
-                                       scale.one_minus(abs(at.r()), 1.0), misfit));
+    return scale.linked(misfit + (scale.logarithm + log_two), sign(at.r()) * scale.inverse, 0.0,
+                        scale.one_minus(abs(at.r()), 1.0), misfit);
   }
 };
 
@@ -114,8 +114,7 @@ struct StudentT : ScaleTraits<LogLink> {
 
   [[nodiscard]] Limit limit(const Point<Wide>& at) const {
     const Scale<LogLink, Wide> scale(at.spread());
-    if (is_infinite(at.r()))
-      return scale.linked(with_spread<Wide>(infinity, 0.0, 0.0, -Wide(df), 0.0));
+    if (is_infinite(at.r())) return scale.linked(infinity, 0.0, 0.0, -Wide(df), 0.0);
     // Past saturation the loss goes on rising in a straight line.
     const Wide beyond = -at.spread() - Scale<LogLink, Wide>::saturating_log;
     if (!LogLink || beyond <= 0.0 || at.r() == 0.0) return {};
@@ -134,10 +133,10 @@ struct StudentT : ScaleTraits<LogLink> {
     const V pull = V(ratio) / (u + 1.0);
     const V misfit = u * damping * df_plus_one;
     const V value = fma(log1p(u), V(df_plus_one) * 0.5, scale.logarithm + offset);
-    return scale.linked(with_spread<V>(
-        value, z * pull * scale.inverse,
-        (1.0 - u) * damping * (pull * scale.inverse) * scale.inverse,
-        scale.one_minus(abs(at.r()), 1.0) * ((abs(z) + 1.0) * damping), misfit * damping * 2.0));
+    return scale.linked(value, z * pull * scale.inverse,
+                        (1.0 - u) * damping * (pull * scale.inverse) * scale.inverse,
+                        scale.one_minus(abs(at.r()), 1.0) * ((abs(z) + 1.0) * damping),
+                        misfit * damping * 2.0);
   }
 };
 

@@ -35,7 +35,7 @@ class Amounts:
     def loss(self) -> Loss:
         return Poisson() if self.power == 1 else Tweedie(self.power)
 
-    def simulate(self, prediction: Floats, rng: np.random.Generator) -> Floats:
+    def simulate(self, prediction: Floats, rng: "np.random.Generator") -> Floats:
         """Targets with this variance: a Poisson number of Gamma claims, or one from power 2 on."""
         mean = np.maximum(prediction / self.unit, 1e-9)
         shape = self.exposure * mean ** (2 - self.power) / self.dispersion

@@ -12,6 +12,7 @@ from fusedloss._engine._description import (
     magnitude,
 )
 from fusedloss._engine._keywords import NanPolicy
+from fusedloss._engine._runtime import guarded
 from fusedloss._losses.loss import Loss
 from fusedloss._losses.parameters import set_non_negative, set_number, set_positive
 
@@ -102,6 +103,7 @@ class Huber(_OfResidual):
     delta: float = 1.0
 
     @classmethod
+    @guarded
     def from_residuals(
         cls, y_true: Any, y_pred: Any, *, nan_policy: NanPolicy = "raise"
     ) -> "Huber":

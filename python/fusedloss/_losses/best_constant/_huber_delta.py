@@ -9,7 +9,6 @@ from fusedloss._engine._description import Measure, Pooling
 from fusedloss._engine._for_numpy import computable
 from fusedloss._engine._keywords import NanPolicy
 from fusedloss._engine._plan import Plan
-from fusedloss._engine._runtime import guarded
 from fusedloss._inputs import Floats
 from fusedloss._losses.residual import ABSOLUTE
 from fusedloss._numerics._order import MAD_TO_SIGMA, median
@@ -18,7 +17,6 @@ _RESIDUALS = Plan.of(Measure(name="the residual", pooling=Pooling(ABSOLUTE)))
 _SIGMAS = 1.345  # On Gaussian noise, Huber is then 95% as efficient as least squares.
 
 
-@guarded
 def huber_delta(y_true: Any, y_pred: Any, *, nan_policy: NanPolicy = "raise") -> float:
     """1.345 standard deviations, as the median absolute deviation of the residuals gauges them."""
     call = _RESIDUALS.call(y_true, y_pred, (), {}, None)
