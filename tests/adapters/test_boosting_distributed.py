@@ -12,7 +12,7 @@ from .boosters import ADAPTERS, lightgbm, line, regressor, xgboost
 ADAPTER = ADAPTERS["xgboost"]
 LOSSES = [
     *(fl.Pinball(0.5), fl.Huber(0.01), fl.Poisson("log"), fl.MSLE()),
-    *(fl.Pinball([0.2, 0.8]), fl.GaussianNLL("log")),
+    *(fl.Pinball([0.2, 0.8]), fl.GaussianNLL("log"), fl.Tweedie(1.5, "log")),
 ]
 ROWS = 5000
 # Unlike labels on the first and last worker, and none on the second.

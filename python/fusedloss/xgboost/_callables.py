@@ -21,12 +21,11 @@ _MAXIMISED = ("auc", "map", "ndcg", "pre")
 
 class _Collective(Workers):
     def __init__(self) -> None:
-        self.count, self.rank = collective.get_world_size(), collective.get_rank()
+        self.count = collective.get_world_size()
+        self.rank = collective.get_rank() if self.count > 1 else 0
 
     def _exchange(self, value: Any) -> list[Any]:
         """XGBoost has no gather, so each worker fills its own stretch of a sum."""
-        if self.count == 1:
-            return [value]
         own = np.frombuffer(pickle.dumps(value), np.uint8)
         lengths = np.zeros(self.count + 1, np.int64)
         lengths[self.rank + 1] = len(own)
