@@ -6,12 +6,13 @@ from typing import Any
 import lightgbm
 import numpy as np
 
+from fusedloss._boosting import _leaves
 from fusedloss._boosting._batch import Batch
 from fusedloss._boosting._callables import trainable
 from fusedloss._boosting._estimator import refuse_objective
 from fusedloss._boosting._workers import Array
 from fusedloss._losses.loss import Loss
-from fusedloss.lightgbm import _model
+from fusedloss.lightgbm import _model, _scout
 from fusedloss.lightgbm._callables import LIGHTGBM, Metric, is_distributed
 
 Score = tuple[str, float, bool]
@@ -42,6 +43,7 @@ class Training:
         self._start: Array | None = None
         self._offsets: Sequence[Array | None] = ()
         self._offset_by_labels: dict[int, Array | None] = {}
+        self._scout: _scout.Scout | None = None
         self._built_in: list[str] = []
         self._scored: dict[int, lightgbm.Dataset] = {}
         if init_model is not None:
@@ -80,8 +82,10 @@ class Training:
         return params | ({"num_class": self._traits.columns} if self._traits.columns > 1 else {})
 
     def __call__(self, env: Any) -> None:
-        # It has no objective already, and removing it again fails where no feature can be split.
-        env.model._Booster__set_objective_to_none = True
+        _scout.keep_objective(env.model)
+        first = env.iteration == env.begin_iteration
+        if first and _leaves.need_steps(self._loss) and not _scout.has_linear_leaves(env.model):
+            self._scout = _scout.Scout(env.model)
         # The estimator's metrics know a data set only by its array of labels.
         datasets = [env.model.train_set, *env.model.valid_sets]
         self._offset_by_labels = {
@@ -97,7 +101,11 @@ class Training:
     def _objective(self, y: Any, scores: Array, w: Any) -> tuple[Array, Array]:
         if self._start is None:
             self._start = Batch(LIGHTGBM, self._loss, y, scores, w).best_start()
-        return Batch(LIGHTGBM, self._loss, y, self._margins(y, scores), w).derivatives()[:2]
+        batch = Batch(LIGHTGBM, self._loss, y, self._margins(y, scores), w)
+        grad, hess = batch.derivatives()[:2]
+        if self._scout:
+            _leaves.aim_at_best_steps(batch, grad, hess, self._scout)
+        return grad, hess
 
     def scores(
         self,
@@ -146,4 +154,5 @@ class Training:
 
     def finish(self, model: lightgbm.Booster) -> None:
         assert self._start is not None
+        self._scout = None
         _model.store(model, self._start, logarithmic=self._traits.logarithmic)

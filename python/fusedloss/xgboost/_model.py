@@ -26,6 +26,17 @@ def drops_trees(model: xgboost.Booster) -> bool:
     return "dart_train_param" in _settings(model)["gradient_booster"]
 
 
+def grows_trees(model: xgboost.Booster) -> bool:
+    """A linear model doesn't, nor one that is only updating the trees that it has."""
+    booster = _settings(model)["gradient_booster"]
+    trees = booster.get("gbtree", booster).get("gbtree_train_param")
+    return bool(trees and trees["process_type"] == "default")
+
+
+def seed(model: xgboost.Booster) -> int:
+    return int(_settings(model)["generic_param"]["seed"])
+
+
 def penalties(model: xgboost.Booster) -> dict[str, float]:
     """The settings that are compared with sums of gradients or curvatures."""
     booster = _settings(model)["gradient_booster"]

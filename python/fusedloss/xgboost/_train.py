@@ -8,12 +8,13 @@ import numpy as np
 import xgboost
 from xgboost.callback import EarlyStopping, EvaluationMonitor, TrainingCallback
 
+from fusedloss._boosting import _leaves
 from fusedloss._boosting._batch import Batch
 from fusedloss._boosting._callables import trainable
 from fusedloss._boosting._estimator import refuse_objective, require_offset
 from fusedloss._boosting._workers import Array
 from fusedloss._losses.loss import Loss
-from fusedloss.xgboost import _model
+from fusedloss.xgboost import _model, _scout
 from fusedloss.xgboost._callables import XGBOOST, Metric
 
 # The model's attribute that says it was fitted with an offset.
@@ -77,7 +78,7 @@ def train(
     for callback in callbacks:
         _set_direction(callback, custom_metric)
 
-    training = _Training(loss, dtrain, evals, custom_metric, callbacks)
+    training = _Training(loss, params, dtrain, evals, custom_metric, callbacks)
     training.check_offsets(xgb_model)
     base_score = params.pop("base_score", None)
     params["objective"] = _model.LOG_OBJECTIVE if traits.logarithmic else "reg:squarederror"
@@ -130,6 +131,7 @@ class _Training(TrainingCallback):
     def __init__(
         self,
         loss: Loss,
+        params: dict[str, Any],
         dtrain: xgboost.DMatrix,
         evals: list[tuple[xgboost.DMatrix, str]],
         custom_metric: Any,
@@ -137,6 +139,7 @@ class _Training(TrainingCallback):
     ) -> None:
         super().__init__()
         self._loss, self._dtrain, self._evals, self._callbacks = loss, dtrain, evals, callbacks
+        self._params = params
         self._own_metric, self._custom_metric = Metric(loss), custom_metric
         matrices = [dtrain, *(matrix for matrix, _ in evals)]
         self._offsets = {matrix: matrix.get_base_margin() for matrix in matrices}
@@ -189,20 +192,35 @@ class _Training(TrainingCallback):
     def objective(self, margins: Array, matrix: xgboost.DMatrix) -> tuple[Array, Array]:
         """Tiny gains are magnified, and the penalties with them, so that the trees are the same."""
         first = self._magnification is None
-        grad, hess, factors, _ = self._batch(margins, matrix).derivatives(_LEAST_GAIN * first)
+        batch = self._batch(margins, matrix)
+        grad, hess, factors, _ = batch.derivatives(_LEAST_GAIN * first)
         if self._magnification is None:
             self._penalties = _model.penalties(self._booster) if max(factors) > 1 else {}
             self._magnification = max(factors) if self._penalties else 1
-            self._booster.set_param(
-                {name: value * self._magnification for name, value in self._penalties.items()}
-            )
-        if self._magnification > 1:
-            grad *= self._magnification
-            hess *= self._magnification
-        return grad, hess
+            self._booster.set_param(self._magnified_penalties())
+        if self._needs_steps:
+            _leaves.aim_at_best_steps(batch, grad, hess, self._scout)
+        return self._magnified(grad, hess)
+
+    def _magnified_penalties(self) -> dict[str, float]:
+        return {name: value * (self._magnification or 1) for name, value in self._penalties.items()}
+
+    def _magnified(self, grad: Array, hess: Array) -> tuple[Array, Array]:
+        factor = self._magnification or 1
+        return (grad * factor, hess * factor) if factor > 1 else (grad, hess)
+
+    def _scout(self, grad: Array, hess: Array) -> Array:
+        # A new booster reseeds the generator that all share, so one seed would repeat every draw.
+        seed = int(self._seeds.integers(2**31))
+        params = self._params | self._magnified_penalties() | {"seed": seed, "random_state": seed}
+        return _scout.leaves(params, self._dtrain, *self._magnified(grad, hess))
 
     def before_training(self, model: Any) -> Any:
         self._booster = model
+        self._needs_steps = _leaves.need_steps(self._loss) and _model.grows_trees(model)
+        self._seeds = np.random.default_rng(
+            [_model.seed(model) % 2**64, model.num_boosted_rounds()]
+        )
         # An earlier run's best round would hide the new trees from `Regressor.predict`.
         model.set_attr(best_iteration=None, best_score=None)
         model.set_attr(**{NEEDS_OFFSET: "1" if self._needs_offset else None})
