@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 import fusedloss as fl
 import fusedloss.lightgbm
 import fusedloss.xgboost
+from timing import Table
 
 Array = NDArray[Any]
 Draw = Callable[[Array, np.random.Generator], Array]
@@ -177,19 +178,21 @@ def main() -> None:
     fl.set_num_threads(1)
     settings = [each for each in grid() if each.rows <= options.most_rows]
     order = np.random.default_rng(options.seed).permutation(len(settings))[: options.sample]
+    print(f"{len(order):,} of {len(settings):,} settings. Those above {TARGET}:")
+    missed = Table("loss", "library", "labels", "unit", "rows", "trees", "ratio")
     ratios: dict[tuple[str, str], list[float]] = {}
     for setting in (settings[i] for i in order):
+        library, loss, labels, unit, rows, trees = setting
         found = ratio(setting)
-        ratios.setdefault((type(setting.loss).__name__, setting.library), []).append(found)
+        ratios.setdefault((type(loss).__name__, library), []).append(found)
         if found > TARGET:
-            print(f"MISSED {found:.3f}", *setting, sep=" | ", flush=True)
+            missed.row(loss, library, labels, f"{unit:g}", f"{rows:,}", trees, f"{found:.3f}")
 
-    print(f"\n{len(order):,} of {len(settings):,} settings")
-    print(f"{'loss':12} {'library':9} settings  misses  median   worst")
-    for (loss, library), each in sorted(ratios.items()):
+    summary = Table("loss", "library", "settings", "misses", "median", "worst", first_width=12)
+    everything = [found for each in ratios.values() for found in each]
+    for names, each in [*sorted(ratios.items()), (("All", "both"), everything)]:
         misses = sum(found > TARGET for found in each)
-        figures = f"{len(each):8} {misses:7} {np.median(each):7.3f} {max(each):7.3f}"
-        print(f"{loss:12} {library:9} {figures}")
+        summary.row(*names, len(each), misses, f"{np.median(each):.3f}", f"{max(each):.3f}")
 
 
 if __name__ == "__main__":

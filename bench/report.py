@@ -26,6 +26,7 @@ SECTIONS = {
     "metrics": "metrics.py",
     "pytorch": "pytorch.py",
     "boosting": "boosting.py",
+    "boosting-quality": "boosting_quality.py --sample 200 --seed 3",
     "choosing": "choosing.py",
     "linear_objective": "linear_objective.py",
 }

@@ -9,13 +9,10 @@ import fusedloss as fl
 
 from .boosters import libraries
 
-SWEEP = runpy.run_path(str(Path(__file__).parents[2] / "bench" / "boosting_quality.py"))
-# Settings that miss the target, as docs/boosting.md says some do, and by how much.
-MISSES = {
-    ("lightgbm", fl.MAE(), "80% at the bottom"): 1.06,
-    ("xgboost", fl.Pinball(0.05), "50% at the bottom"): 1.17,
-    ("xgboost", fl.Pinball(0.99), "delays"): 1.07,
-}
+BENCH = Path(__file__).parents[2] / "bench"
+with pytest.MonkeyPatch.context() as patch:
+    patch.syspath_prepend(BENCH)
+    SWEEP = runpy.run_path(str(BENCH / "boosting_quality.py"))
 
 
 @libraries
@@ -39,7 +36,4 @@ MISSES = {
 )
 def test_within_five_percent_of_the_built_in_objective(library, loss, labels, unit):
     setting = SWEEP["Setting"](library, loss, labels, unit, 2000, "small")
-    ratio = SWEEP["ratio"](setting)
-    if 1.05 < ratio < MISSES.get((library, loss, labels), 0) + 0.03:
-        pytest.xfail(f"a known miss: {ratio:.3f}")
-    assert ratio <= 1.05
+    assert SWEEP["ratio"](setting) <= 1.05
