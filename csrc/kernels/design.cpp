@@ -30,6 +30,12 @@ FL_INLINE void for_vectors(size_t size, const Step& step) {
   step(i, [i, size](const auto* from) FL_INLINE_LAMBDA { return load_first(from + i, size - i); });
 }
 
+template <size_t Count>
+FL_INLINE void clear(V (&sums)[Count]) {
+#pragma GCC unroll 32
+  for (V& sum : sums) sum = 0.0;
+}
+
 FL_INLINE void store_first(const V& x, double* to, size_t count) {
   if (count >= lanes) return x.store(to);
   double each[lanes];
@@ -107,7 +113,7 @@ void add_rows(const DenseBlock& given, const double* factors, double* sums) {
     for_vectors(block.columns, [&](size_t j, const auto& load) FL_INLINE_LAMBDA {
       const V centre = load(block.centre);
       V parts[abreast];
-      FL_EACH(i, abreast) parts[i] = 0.0;
+      clear(parts);
       const auto add = [&](size_t row, V& part) FL_INLINE_LAMBDA {
         part = add_term<Squares>(load(line<T>(block, row)) - centre, factors[row], part);
       };
@@ -207,7 +213,7 @@ void add_columns(const DenseBlock& given, const double* factors, double* sums) {
   for_groups<columns_at_once>(0, block.columns, [&](size_t first, auto count) FL_INLINE_LAMBDA {
     constexpr size_t width = count;
     V parts[abreast];
-    FL_EACH(j, abreast) parts[j] = 0.0;
+    clear(parts);
     for_vectors(block.rows, [&](size_t i, const auto& load) FL_INLINE_LAMBDA {
       const V factor = V::load(factors + i);
       fetch_columns<T, width>(block, first, i);
@@ -250,7 +256,7 @@ FL_INLINE void add_dots(const double* strip, Panel others, size_t rows, double* 
                         size_t columns) {
   constexpr size_t vectors = (Width * Count + lanes - 1) / lanes;
   V sums[vectors * lanes];
-  FL_EACH(k, vectors * lanes) sums[k] = 0.0;
+  clear(sums);
   for (size_t i = 0; i < rows; i += lanes, strip += Width * lanes) {
     V other[Count];
     FL_EACH(a, Count) other[a] = V::load(others.data + a * others.stride + i);

@@ -80,12 +80,12 @@ class Differentiating : public RowRule {
         statistic_(&loss.statistic),
         data_(loss.data),
         job_{data_, {&statistic_, 1}, &outputs_},
+        tile_(job_),
         reader_(pass.isa) {
     outputs_.order = loss.order;
     wrap_around(data_.inputs[prediction], room.predictions, pass.matrix.rows);
     if (loss.order > 0) wrap_around(outputs_.results[grad], room.slopes, pass.matrix.rows);
     if (loss.order > 1) wrap_around(outputs_.results[hess], room.curvatures, pass.matrix.rows);
-    tile_.emplace(job_);
   }
 
   void apply(size_t first, size_t count, Findings& findings) override {
@@ -93,18 +93,18 @@ class Differentiating : public RowRule {
       kernels_.add(reader_.read(loss_.offset, head, first, count),
                    room_.predictions + head * room_.capacity, count);
     }
-    tile_->fault.reset();
+    tile_.fault.reset();
     for (size_t row = first; row < first + count; row += room_.step) {
       const size_t end = std::min(row + room_.step, first + count) * heads_;
       for (size_t start = row * heads_; start < end; start += tile_size) {
         const size_t size = std::min(tile_size, end - start);
-        if (!tile_->move_to(start, size)) continue;
-        const Values values = tile_->evaluate(0, false);
+        if (!tile_.move_to(start, size)) continue;
+        const Values values = tile_.evaluate(0, false);
         findings.value.add(values.sum);
         findings.weight.add(data_.is_weighted() ? values.weight : static_cast<double>(size));
       }
     }
-    findings.fault = tile_->fault;
+    findings.fault = tile_.fault;
     if (!loss_.floor || loss_.order < 2 || findings.fault) return;
     for (size_t head = 0; head < heads_; ++head) {
       const size_t at = head * room_.capacity;
@@ -132,7 +132,7 @@ class Differentiating : public RowRule {
   Data data_;
   Outputs outputs_;
   Job job_;
-  std::optional<Tile> tile_;
+  Tile tile_;
   Reader reader_;
 };
 
