@@ -8,9 +8,11 @@ import numpy as np
 from fusedloss._boosting._callables import trainable
 from fusedloss._boosting._workers import Array
 from fusedloss._engine._runtime import guarded
-from fusedloss._inputs import as_float64, as_input, check_labels
+from fusedloss._inputs import check_labels
 from fusedloss._losses.loss import Loss
-from fusedloss._losses.scores import R2
+from fusedloss._pipelines._models import finite, natural, offset_for, require_target
+from fusedloss._pipelines._models import require_offset as require_offset
+from fusedloss._pipelines._models import score as score
 
 
 class Part(NamedTuple):
@@ -33,11 +35,6 @@ def either(name: str, value: Any, alias: str, others: dict[str, Any]) -> Any:
 def refuse_objective(objective: Any) -> None:
     if objective is not None:
         raise ValueError(f"the loss is the objective, so leave out objective={objective!r}")
-
-
-def require_offset(needed: bool, offset: Any, name: str = "offset") -> None:
-    if needed and offset is None:
-        raise ValueError(f"the model is fitted with an offset, so it needs {name}")
 
 
 @guarded
@@ -80,37 +77,15 @@ def _one_each(name: str, given: Any, count: int) -> list[Any]:
 
 
 def _read(loss: Loss, X: Any, y: Any, w: Any, offset: Any) -> Part:
-    if y is None:
-        raise ValueError("fit requires y to be passed, but the target y is None")
+    require_target(y)
     check_labels({"y": y, "sample_weight": w, "offset": offset})
-    y = _finite("y", y)
+    y = finite("y", y)
     y = y[:, 0] if y.shape[1:] == (1,) else y
-    columns = trainable(loss).columns
+    traits = trainable(loss)
     if offset is not None:
-        shape = (len(y), columns) if columns > 1 else y.shape
-        offset = _for_margins(loss, _finite("offset", offset), shape)
-    return Part(X, y, None if w is None else _finite("sample_weight", w), offset)
-
-
-def _finite(name: str, given: Any) -> Array:
-    """LightGBM would take a missing label for 0, and either library would ignore a mask."""
-    array = as_float64(as_input(name, given))
-    for index in np.argwhere(~np.isfinite(array))[:1]:
-        place = f"{name}{index.tolist()}" if array.ndim else name
-        raise ValueError(f"{place} is {array[tuple(index)]}, but must be a finite number")
-    return array
-
-
-def _for_margins(loss: Loss, offset: Array, shape: tuple[int, ...]) -> Array:
-    """One number a row moves every head or output, but only the first of several arguments."""
-    if offset.shape == shape:
-        return offset
-    if offset.shape not in ((), shape[:1], (shape[0], 1)):
-        raise ValueError(f"offset has shape {offset.shape}, but the model's output has {shape}")
-    full = np.zeros(shape)
-    moved = full[:, 0] if len(trainable(loss).arguments) > 1 else full
-    moved.T[...] = offset.ravel()
-    return full
+        shape = (len(y), traits.columns) if traits.columns > 1 else y.shape
+        offset = offset_for(shape, offset, len(traits.arguments))
+    return Part(X, y, None if w is None else finite("sample_weight", w), offset)
 
 
 @guarded
@@ -118,19 +93,16 @@ def with_offset(loss: Loss, margins: Array, offset: Any, *, needed: bool) -> Arr
     require_offset(needed, offset)
     if offset is None:
         return margins
-    moved: Array = margins + _for_margins(loss, _finite("offset", offset), margins.shape)
+    moved: Array = margins + offset_for(margins.shape, offset, len(trainable(loss).arguments))
     return moved
 
 
 @guarded
 def _natural(loss: Loss, margins: Array) -> list[Array]:
     """Each argument with its link undone, and inside its domain."""
-    arguments = trainable(loss).arguments
+    arguments = loss._description.predicted
     parts = margins.reshape(-1, len(arguments)).T if len(arguments) > 1 else [margins]
-    return [
-        np.maximum(np.exp(part) if argument.link == "log" else part, argument.lowest)
-        for argument, part in zip(arguments, parts, strict=True)
-    ]
+    return [natural(argument, part) for argument, part in zip(arguments, parts, strict=True)]
 
 
 def prediction(loss: Loss, margins: Array) -> Array:
@@ -142,13 +114,3 @@ def spread(loss: Loss, margins: Array) -> Array:
     if not others:
         raise ValueError(f"{loss!r} has one predicted argument, so its model has no spread")
     return others[0] if len(others) == 1 else np.column_stack(others)
-
-
-@guarded
-def score(loss: Loss, y: Any, predictions: Array, w: Any) -> float:
-    """R², or for several heads the share of the best constants' loss that the model removes."""
-    if len(trainable(loss).heads) == 1:
-        return float(R2()(y, predictions, sample_weight=w))
-    constants = np.broadcast_to(loss.best_constant(y, sample_weight=w), predictions.shape)
-    ours, baseline = (loss(y, each, sample_weight=w) for each in (predictions, constants))
-    return float(1 - ours / baseline if baseline else not ours)
