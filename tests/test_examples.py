@@ -48,6 +48,8 @@ def test_each_cure_cuts_or_removes_crossings(network):
 
 
 def test_robust_linear_model_ignores_a_stuck_sensor():
+    pytest.importorskip("sklearn")
     fits = run("robust_linear_model.py")
     np.testing.assert_allclose(fits["Huber"], fits["truth"], atol=0.15)
+    np.testing.assert_allclose(fits["Tukey"], fits["truth"], atol=0.04)
     assert np.abs(fits["MSE"] - fits["truth"]).max() > 3
