@@ -20,6 +20,7 @@ nav:
   - pipelines.md
   - metrics.md
   - torch.md
+  - linear.md
   - boosting.md
 hooks: [tools/docs_site.py]
 
