@@ -2,12 +2,13 @@
 
 import dataclasses
 import functools
+import math
 import sys
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from fusedloss._engine._call import Call
-from fusedloss._engine._description import PREDICTION, Description
+from fusedloss._engine._description import Description
 from fusedloss._engine._plan import Plan
 from fusedloss._engine._single import check_request
 from fusedloss._inputs import Input, Masked, as_float64, as_input, check_labels, check_units
@@ -73,8 +74,8 @@ def read_rows(
 def _plan_of(loss: Description) -> Plan:
     check_request(loss, 1, "mean", "raise")
     first, *further = loss.predicted
-    # A spread means a variance, a scale or the like.
-    if any(each.meaning == PREDICTION.meaning for each in further):
+    # Only a spread can be held fixed, and a variance, a scale or the like has a lower edge.
+    if any(each.lowest == -math.inf for each in further):
         raise TypeError(
             f"{loss.name} has {len(loss.predicted)} predicted arguments, and a linear model "
             "predicts one: write the others into its formula as constants"
