@@ -136,7 +136,10 @@ class Objective(metaclass=Public):
         coef, rows = self._read_coef(given), self._rows
         arrays = (rows.y, rows.weights, rows.offset, rows.further)
         sums = self._design.sums(rows.plan, coef, *arrays, intercept=self._intercept, order=order)
-        if _is_moderate(sums, self._loss._description.pooling) and 1e-100 < (below := self._denominator()) < 1e100:
+        if (
+            _is_moderate(sums, self._loss._description.pooling)
+            and 1e-100 < (below := self._denominator()) < 1e100
+        ):
             return pooled(rows.plan, sums, below)
         return self._through_the_loss(coef, order)
 
