@@ -234,6 +234,11 @@ def test_outside_the_domain():
     assert input_error(fl.Pinball([0.1, 0.9]), x, [1, None], [[1, 2]]) == ("y", (1,))
 
 
+def test_a_prediction_whose_terms_overflow():
+    with pytest.raises(fl.InputError, match=r"prediction\[0\] is NaN, as its terms overflow"):
+        Objective(fl.MSE(), [[1e300, 1e300]], [1], offset=-np.inf)([1e300, 1e300])
+
+
 def test_a_row_of_no_weight_may_have_any_target_and_offset():
     x, y, offset = features(4, 2), [1, np.nan, -5, 2], [0, 0, -np.inf, 1]
     loss, coef = fl.Poisson(link="log"), [0.5, 1]

@@ -189,6 +189,7 @@ class Design:
         return by_head[:, 0]
 
 
+@np.errstate(all="ignore")
 def pooled(plan: Plan, sums: Sums, below: float = 1.0) -> tuple[float, Any, Any]:
     """The loss and its derivatives, from the sums over all the rows.
 
@@ -209,16 +210,21 @@ def root_term(grad: Any, bend: float) -> Floats:
 
 
 def _worded(plan: Plan, fault: _core.Fault, given: tuple[Any, ...], offset: Any) -> ValueError:
-    arrays = tuple(a if a is None or isinstance(a, Masked) else np.asarray(a) for a in given)
+    shifts, *rest = (
+        each if each is None or isinstance(each, Masked) else np.asarray(each)
+        for each in (0.0 if offset is None else offset, *given)
+    )
+    arrays = tuple(rest)
     call = Call.of_arrays(plan.signature, arrays)
     kind, argument, index, _ = fault.args
     if kind != "missing":
         return plan._error(fault, call)
     found = call.element(argument, index)
-    if argument == 1 and offset is not None:
-        call = Call.of_arrays(plan.signature, arrays, (offset, *arrays[1:]))
-        if math.isnan((shift := call.element(0, index)).value):
-            found = shift._replace(argument="offset")
+    if argument == 1:
+        shift = Call.of_arrays(plan.signature, arrays, (shifts, *arrays[1:])).element(0, index)
+        if not math.isnan(shift.value):
+            return InputError(found, "as its terms overflow and cancel: rescale X or coef")
+        found = shift._replace(argument="offset")
     return InputError(found, "a missing value: give its row a weight of 0 to leave it out")
 
 
