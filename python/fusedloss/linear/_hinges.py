@@ -81,7 +81,7 @@ def fit_hinges(problem: Problem, progress: Progress) -> Found:
     count = math.ceil((_SURE**2 * problem.count**2 * problem.size) ** (1 / 3))
     room = problem.data.room / max(problem.row_size, 1)
     most = min(problem.count / 3, room) if problem.count > min(_FEW, room) else 0
-    while count < most and not progress.is_spent:
+    while count < most and not (progress.is_spent or problem.is_wide):
         sample = problem.sampled(count)
         coef = _interior_point(sample, coef, Progress(1e-3, _MOST_STEPS)).coef
         found = _fit_band(problem, sample, coef, progress)
@@ -108,8 +108,6 @@ def _constant(problem: Problem) -> Vector:
 
 def _fit_band(problem: Problem, sample: Any, coef: Vector, progress: Progress) -> Found | None:
     """None if the sample's fit was too far off."""
-    if problem.gram is None:
-        return None
     # Random directions of unit variance, whose predictions are large where the fit is unsure.
     normals = np.random.default_rng(0).normal(size=(problem.size, _PROBES))
     probes = linalg.solve_triangular(linalg.cholesky(problem.gram), normals)

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import optimize
 
-from fusedloss._engine._description import PREDICTION
 from fusedloss._inputs import InputError
 from fusedloss._losses.likelihood import Poisson
 from fusedloss._losses.loss import Loss
@@ -19,7 +18,7 @@ from fusedloss.linear._newton import Found, newton, smoothed
 from fusedloss.linear._problem import Collinear, Problem, typical
 from fusedloss.linear._progress import Progress
 from fusedloss.linear._rows import Linear, Rows, Vector
-from fusedloss.linear._surfaces import Elements, Surface
+from fusedloss.linear._surfaces import KNOWN_SHAPES, Elements, Surface
 from fusedloss.linear._systems import System
 
 # A kinked loss that estimates one of these is straight between its kinks.
@@ -49,8 +48,10 @@ def refuse_unfit(loss: Loss) -> None:
         why = "a score with no gradient: fit a loss, such as MSE(), and score the model with this"
     elif location.lowest >= 0 and location.link != "log":
         why = 'as X @ coef can\'t be kept positive: use link="log"'
-    elif len(further) > 1 or (further and further[0].meaning == PREDICTION.meaning):
+    elif len(further) > 1 or (further and further[0].lowest < 0):
         why = "which has several predicted arguments: write all but the first as constants"
+    elif described.ties_heads and described.curvature != "kinked":
+        why = "a sum with tied heads: drop crossing_penalty, and use fusedloss.quantiles.uncross"
     else:
         return
     raise ValueError(f"a linear model can't fit {loss!r}, {why}")
@@ -111,7 +112,16 @@ def _minimise(
     if coef is None:
         coef, guide = _start(problem, terms, damping)
     if not is_kinked:
-        found = newton(surface, coef, progress, damping=damping, most=_PATIENCE, guide=guide)
+        is_formula = described.curvature not in KNOWN_SHAPES
+        found = newton(
+            surface,
+            coef,
+            progress,
+            damping=damping,
+            most=_PATIENCE,
+            guide=guide,
+            may_have_kinks=is_formula,
+        )
         if found.converged or progress.is_spent:
             return found
         coef = found.coef
@@ -159,7 +169,8 @@ def _start(problem: Problem, terms: Elements, damping: float) -> tuple[Vector, S
     # A formula has no link to say what its argument means, so the loss itself picks a start.
     candidates = [coef, np.zeros_like(coef)]
     if problem.intercept and not (is_log or described.of_residual):
-        candidates.append(_constant(problem, Elements(Poisson("log"))))
+        log_mean = _constant(problem, Elements(Poisson("log")))
+        candidates += [log_mean, np.exp(log_mean) * (1 - problem.penalised)]
     if not is_log and (not is_convex or described.curvature == "kinked"):
         problem.require_examined()
         robust = _rough_fit(problem, MAE())
@@ -344,13 +355,25 @@ def _of_head(rows: Rows, index: int) -> Rows:
 
 def _fit_tied_heads(problem: Problem, loss: Loss, progress: Progress) -> Fit:
     """One linear program for all the heads, with a hinge wherever two could cross."""
-    above = loss._description.pooling.above
-    heads = len(above.levels)
-    options = (np.array(above.levels), above.parameters[0], problem.centre, problem.intercept)
+    levels = np.array(loss._description.levels)
+    heads = len(levels)
+    # The first head's slope above the target, when it is under the second head and when over it.
+    rising = np.arange(1.0, heads + 1)
+    apart, crossed = (
+        loss.value_and_grad([0.0], [p], reduction="sum")[1][0, 0] for p in (rising, rising[::-1])
+    )
+    factor = apart / (1 - levels[0])
+    options = (levels, (crossed - apart) / factor, problem.centre, problem.intercept)
     tied = problem.mapped(as_tied_hinges, *options)
     count = problem.count * (2 * heads - 1)
     tied = Problem(
-        tied.data, tied.sample, count, problem.weight, None, intercept=False, alpha=problem.alpha
+        tied.data,
+        tied.sample,
+        count,
+        problem.weight,
+        None,
+        intercept=False,
+        alpha=problem.alpha / factor,
     )
     tied.penalised = np.tile(problem.penalised, heads)
     tied = tied.examined()

@@ -33,10 +33,12 @@ def newton(
     most: float = math.inf,
     enough: float = 0.0,
     guide: System | None = None,
+    may_have_kinks: bool = False,
 ) -> Found:
     """Descend from `coef`, in at most `most` steps.
 
     `enough` is a share of the blur to stop at. A `guide` stands in for the first Hessian.
+    With `may_have_kinks`, it gives up where the slope along a step jumps.
     """
     problem, tol = surface.problem, progress.tol
     point = surface.at(coef, 1 if guide else 2, damping)
@@ -100,6 +102,8 @@ def newton(
             order = 2 if is_slow or _passes_saved(gain, rate, size, wanted) > cost else 1
         eased = _eased(damping, surface, is_small)
         found, length = _search(surface, point, step, gain, order, eased)
+        if may_have_kinks and (found is None or not _is_level(found, step, gain)):
+            return Found((found or point).coef, False)
         if found is None:
             if is_small or damping >= 1:
                 return Found(point.coef, is_small and damping <= 1e-3)
@@ -148,10 +152,14 @@ def _direction(system: System, pairs: list[tuple[Vector, Vector]], grad: Vector)
     return corrected
 
 
+def _is_level(point: Point, step: Vector, gain: float) -> bool:
+    return point.value < math.inf and abs(float(point.grad @ step)) <= gain / 3
+
+
 def _search(
     surface: Surface, start: Point, step: Vector, gain: float, order: int, damping: float
 ) -> tuple[Point | None, float]:
-    """A point along the step that is no higher, and where the slope has fallen by half or so.
+    """A point along the step that is no higher, and where the slope has fallen to a third.
 
     Slopes lead the search, since they still tell points apart where values have run out of digits.
     """
@@ -161,7 +169,7 @@ def _search(
     for trial in range(_TRIALS):
         point = surface.at(start.coef + length * step, 1 if trial else order, damping)
         slope = float(point.grad @ step) if point.value < math.inf else math.nan
-        is_level = abs(slope) <= gain / 3
+        is_level = _is_level(point, step, gain)
         # A value may be a difference of far larger terms, and so noisier than it looks.
         is_lower = point.value <= highest + point.blur or (
             is_level and gain <= 1e-10 * abs(start.value)

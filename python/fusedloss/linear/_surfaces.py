@@ -12,6 +12,8 @@ from fusedloss.linear._rows import Linear, Rows, Vector
 from fusedloss.linear._systems import System
 
 EPS = float(np.finfo(np.float64).eps)
+# A loss of any other curvature is a formula, which may have kinks anywhere.
+KNOWN_SHAPES = ("quadratic", "smooth", "robust", "kinked", "logarithm")
 
 
 class Point(NamedTuple):
@@ -58,7 +60,7 @@ class Surface:
         try:
             value, grad, system, blur = self._sums(coef, order, damping)
         except InputError as error:
-            if not self._is_about_predictions(error):
+            if error.argument == "X":  # The other arguments have been checked.
                 raise
             return Point(coef, math.inf, coef)
         if self.problem.alpha:
@@ -66,13 +68,12 @@ class Surface:
             value, grad = value + float(pull @ coef) / 2, grad + pull
         return Point(coef, value if math.isfinite(value) else math.inf, grad, system, blur)
 
-    def _is_about_predictions(self, error: InputError) -> bool:
-        return error.argument not in ("X", "y", "y_true", "sample_weight", "offset")
-
     def _sums(self, coef: Vector, order: int, damping: float) -> tuple[Any, ...]:
         problem, terms = self.problem, self.terms
         if isinstance(terms, Elements) and not self.width:
-            by_residual = terms.loss._description.of_residual
+            # The pass can damp only a loss that is known to be least at a residual of 0.
+            described = terms.loss._description
+            by_residual = described.of_residual and described.curvature in KNOWN_SHAPES
             if order < 2 or not (problem.is_wide or (damping and not by_residual)):
                 options = (problem.linear(coef), order, damping or None)
                 value, grad, hess = problem.data.sum(_fused, terms, *options)

@@ -81,17 +81,18 @@ class _OneBlasThread:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._fits = 0
-        self._limit: Any = None
+        self._before: list[int] = []
 
     @functools.cached_property
     def _libraries(self) -> Any:
-        return ThreadpoolController().select(user_api="blas")
+        return ThreadpoolController().select(user_api="blas").lib_controllers
 
     @contextlib.contextmanager
     def __call__(self) -> Iterator[None]:
         with self._lock:
             if not self._fits:
-                self._limit = self._libraries.limit(limits=1)
+                self._before = [each.get_num_threads() for each in self._libraries]
+                self._set([1] * len(self._before))
             self._fits += 1
         try:
             yield
@@ -99,7 +100,11 @@ class _OneBlasThread:
             with self._lock:
                 self._fits -= 1
                 if not self._fits:
-                    self._limit.restore_original_limits()
+                    self._set(self._before)
+
+    def _set(self, threads: list[int]) -> None:
+        for library, count in zip(self._libraries, threads, strict=True):
+            library.set_num_threads(count)
 
 
 one_blas_thread = _OneBlasThread()
