@@ -20,9 +20,7 @@ pytestmark = old_lightgbm
 
 
 @libraries
-@pytest.mark.parametrize(
-    "loss", [fl.MAE(), fl.Pinball(0.95), fl.MAPE(), fl.EpsilonInsensitive(1)], ids=repr
-)
+@pytest.mark.parametrize("loss", [fl.MAE(), fl.Pinball(0.95), fl.EpsilonInsensitive(1)], ids=repr)
 def test_one_full_step_takes_each_leaf_to_its_best_constant(library, loss):
     rng = np.random.default_rng(0)
     group, w = rng.integers(0, 3, (2, 3000))
@@ -32,6 +30,14 @@ def test_one_full_step_takes_each_leaf_to_its_best_constant(library, loss):
     start = loss.best_constant(y, sample_weight=w)
     best = [loss.best_constant(y[group == i], sample_weight=w[group == i]) for i in range(3)]
     np.testing.assert_allclose(found - start, np.subtract(best, start), rtol=0.03, atol=0.02)
+
+
+@libraries
+def test_the_steepest_rows_of_mape_are_not_moved_by_their_neighbours(library):
+    x, y, x_test, y_test = smooth().mapped(lambda y: 1e4 * np.maximum(y - 10, 0))
+    loss = fl.MAPE(eps=1)
+    found = regressor(library, loss).fit(x, y).predict(x_test)
+    assert loss(y_test, found) < 2 * loss(y_test, np.zeros_like(y_test))
 
 
 @libraries

@@ -29,7 +29,9 @@ _FLAT = 1e-9
 
 
 def need_steps(loss: Loss) -> bool:
-    return [argument.curvature for argument in traits_of(loss).arguments] == ["kinked"]
+    """Not where slopes differ by label, as MAPE's do: a steep row can't bear a neighbour's step."""
+    traits = traits_of(loss)
+    return traits.shifts and [argument.curvature for argument in traits.arguments] == ["kinked"]
 
 
 @guarded
@@ -69,8 +71,6 @@ class _Head:
         )
 
     def _slopes_at(self, p: Array) -> Array:
-        if self._argument.lowest > -math.inf:
-            p = np.maximum(p, self._argument.lowest)
         slopes: Array = self._loss.value_and_grad(
             self._y, p, sample_weight=self._w, reduction="sum"
         )[1]
