@@ -184,7 +184,7 @@ FL_INLINE size_t next_stop(size_t i, size_t length, size_t end) {
 // with none of them: that is `Bare`.
 template <class Loss, int Order, bool Bare = false>
 Sums fused(const void* erased, const Block<T>& given) {
-  using V = Pack<T, lock_step<Loss>>;
+  using V = Pack<T, Loss::is_broad ? 1 : lock_step<Loss>>;
   if constexpr (!Bare && Loss::cost <= 4 && Order < 2) {
     if (!is_weighted(given) && given.results[value] == nullptr && given.streamed == 0) {
       return fused<Loss, Order, true>(erased, given);

@@ -60,6 +60,8 @@ struct Traits {
   static constexpr bool needs_double = false;
   // One long chain of dependent steps, which runs faster with more vectors in lock step.
   static constexpr bool is_serial = false;
+  // Many chains at once, which fill the registers by themselves and are slow to compile.
+  static constexpr bool is_broad = false;
   // Time per element in units of MSE's, roughly. It decides when threads pay.
   static constexpr int cost = 1;
 };
