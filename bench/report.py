@@ -25,6 +25,7 @@ SECTIONS = {
     "pipelines": "pipelines.py",
     "metrics": "metrics.py",
     "pytorch": "pytorch.py",
+    "likelihoods": "likelihoods.py",
     "boosting": "boosting.py",
     "boosting-quality": "boosting_quality.py --sample 200 --seed 3",
     "choosing": "choosing.py",

@@ -96,6 +96,30 @@ def tweedie(loss, x):
     return 2 * (max(y, mp.zero) ** a / (a * b) - y * mu**b / b + mu**a / a)
 
 
+def log_gamma(x):
+    """mpmath prepares tables for each precision, so use only a few."""
+    with mp.workprec(-(-mp.prec // 1024) * 1024):
+        return mp.loggamma(x)
+
+
+def negative_binomial(loss, x):
+    """As a perfect fit's loss and the rest, since the textbook's own terms are far too large."""
+    k = 1 / x.t
+
+    def by_mean(mean):
+        return (x.y + k) * mp.log(1 + mean / k) - (x.y * mp.log(mean / k) if x.y else 0)
+
+    ways = log_gamma(x.y + k) - log_gamma(k) - log_gamma(x.y + 1)
+    return [by_mean(x.y) - ways, by_mean(x.p) - by_mean(x.y)]
+
+
+def gamma(loss, x):
+    k, ratio = 1 / x.t, x.y / x.p
+    normaliser = log_gamma(k) - k * mp.log(k) + k
+    constant = mp.log(2 * mp.pi) / 2
+    return [k * (ratio - 1 - mp.log(ratio)), normaliser - constant, constant, mp.log(x.y)]
+
+
 def student_t(loss, x):
     df = mp.mpf(loss.df)
     with mp.workprec(200):
@@ -153,6 +177,9 @@ ROWS = [
         y=NON_NEGATIVE, p=POSITIVE, digits=True),
     Row([*powers(2.0), fl.Tweedie(3.0)], tweedie, powers(2 + 1e-12, 2.3, 5.0),
         y=POSITIVE, p=POSITIVE, digits=True),
+    Row(links(fl.NegativeBinomialNLL), negative_binomial,
+        y=NON_NEGATIVE, p=POSITIVE, third=NON_NEGATIVE, digits=True),
+    Row(links(fl.GammaNLL), gamma, y=POSITIVE, p=POSITIVE, third=POSITIVE, digits=True),
     Row(links(fl.GaussianNLL),
         lambda loss, x: [x.r**2 / (2 * x.t), mp.log(x.t) / 2, mp.log(2 * mp.pi) / 2],
         third=POSITIVE),
@@ -200,14 +227,20 @@ class Case:
         return getattr(self.loss, "link", None) == "log"
 
     @property
+    def logarithms(self):
+        """The positions of the arguments that are logarithms."""
+        predicted = enumerate(self.loss._description.predicted, 1)
+        return [position for position, argument in predicted if argument.link == "log"]
+
+    @property
     def reductions(self):
         return ("mean",) if self.row.whole else ("mean", "sum", "none")
 
     @property
     def domains(self):
         """One for each positional argument."""
-        *first, last = filter(None, (self.row.y, self.row.p, self.row.third))
-        return (*first, LOGARITHM if self.log_link else last)
+        given = filter(None, (self.row.y, self.row.p, self.row.third))
+        return tuple(LOGARITHM if i in self.logarithms else d for i, d in enumerate(given))
 
     def sample(self, shape, dtype=np.float64, seed=0):
         """Ordinary arguments for the loss, with `y_true` of this shape."""

@@ -122,7 +122,7 @@ def test_known_minima_and_edges(formula, y, expected):
         *(fl.MAE(), fl.Pinball(0.2), fl.Huber(), fl.Poisson("log"), fl.Tweedie(3)),
         *(
             kind(link=link)
-            for kind in (fl.GaussianNLL, fl.LaplaceNLL, fl.StudentTNLL)
+            for kind in (fl.GaussianNLL, fl.LaplaceNLL, fl.StudentTNLL, fl.GammaNLL)
             for link in ("identity", "log")
         ),
     ],

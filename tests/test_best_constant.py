@@ -11,7 +11,14 @@ NAN, INF = np.nan, np.inf
 SCORES = [fl.R2(), fl.ExplainedVariance(), fl.MaxError(), fl.Bias()]
 TWO_PARAMETER = [
     kind(link=link)
-    for kind in (fl.GaussianNLL, fl.LaplaceNLL, fl.StudentTNLL, fl.GaussianCRPS)
+    for kind in (
+        fl.GaussianNLL,
+        fl.LaplaceNLL,
+        fl.StudentTNLL,
+        fl.GaussianCRPS,
+        fl.GammaNLL,
+        fl.NegativeBinomialNLL,
+    )
     for link in ("identity", "log")
 ]
 LOSSES = [

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import mpmath as mp
 
-mp.mp.dps = 60
+mp.mp.dps = 90
 HEADER = Path(__file__).parents[1] / "csrc" / "simd" / "coefficients.hpp"
 HALF_LOG_2 = mp.log(2) / 2
 ROOT_2 = mp.sqrt(2)
@@ -58,6 +58,28 @@ def stirling_tail(z: mp.mpf) -> mp.mpf:
     return y * (mp.loggamma(y + 1) - (y + 0.5) * mp.log(y) + y - mp.log(2 * mp.pi) / 2)
 
 
+def stirling_near_tail(z: mp.mpf) -> mp.mpf:
+    """The same, from y = 4 on"""
+    return stirling_tail(z)
+
+
+def stirling_slope(z: mp.mpf) -> mp.mpf:
+    """That error's derivative by 1 / y"""
+    y = 1 / mp.sqrt(max(z, END))
+    return y * y * (mp.log(y) - mp.digamma(y)) - y / 2
+
+
+def stirling_bend(z: mp.mpf) -> mp.mpf:
+    """y times its second derivative by 1 / y"""
+    y = 1 / mp.sqrt(max(z, END))
+    return y**5 * mp.psi(1, y) - y**4 - y**3 / 2 - 2 * y * y * stirling_slope(z)
+
+
+def atanh_far_tail(z: mp.mpf) -> mp.mpf:
+    """2 (atanh s - s) / s³, in z = s², up to s = 1/3"""
+    return atanh_tail(z)
+
+
 # The function, its interval, and the number of terms in float32 and float64.
 FITS: list[tuple[Callable[[mp.mpf], mp.mpf], tuple[float, float], int | None, int | None]] = [
     (exp_tail, (-HALF_LOG_2, HALF_LOG_2), 5, 11),
@@ -68,6 +90,12 @@ FITS: list[tuple[Callable[[mp.mpf], mp.mpf], tuple[float, float], int | None, in
     (erfc_scaled, (-1 / 3, 0.5), 8, 16),
     (log_factorial_core, (-0.5, 0.5), 10, 22),
     (stirling_tail, (0, 1 / 64), 2, 6),
+    (stirling_near_tail, (0, 1 / 16), 3, None),
+    (stirling_slope, (0, 1 / 16), 4, None),
+    (stirling_slope, (0, 1 / 64), None, 7),
+    (stirling_bend, (0, 1 / 16), 4, None),
+    (stirling_bend, (0, 1 / 64), None, 7),
+    (atanh_far_tail, (0, 1 / 9), 5, 11),
 ]
 
 

@@ -51,6 +51,13 @@ static bool apply_primitive(const char* name, const T* values, const T* others, 
          offer("log1p", [](V x, V) { return log1p(x); }) ||
          offer("erf", [](V x, V bell) { return erf(x, bell); }) ||
          offer("stirling_remainder", [](V x, V) { return stirling_remainder(x); }) ||
+         offer("stirling_value", [](V x, V) { return StirlingFall<V>(x, x).value; }) ||
+         offer("stirling_slope", [](V x, V) { return StirlingFall<V>(x, x).slope; }) ||
+         offer("stirling_bend", [](V x, V) { return StirlingFall<V>(x, x).bend; }) ||
+         offer("value_chord", [](V a, V gap) { return StirlingFall<V>(a, a - gap).value_chord; }) ||
+         offer("slope_chord", [](V a, V gap) { return StirlingFall<V>(a, a - gap).slope_chord; }) ||
+         offer("bend_chord", [](V a, V gap) { return StirlingFall<V>(a, a - gap).bend_chord; }) ||
+         offer("atanh_tail", [](V s, V) { return atanh_tail(s); }) ||
          offer("product", [](V y, V) { return SmallFactorial<V>(y).product; }) ||
          offer("logarithm", [](V y, V) {
            const SmallFactorial<V> factorial(y);

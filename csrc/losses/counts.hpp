@@ -61,11 +61,17 @@ struct Poisson : Traits {
   // y(x − 1 − log x) for x = μ/y, log(2πy)/2, and Stirling's remainder.
   template <class V>
   FL_INLINE static V whole(const V& y, const V& mean, const V& log_mean) {
+    return whole(y, mean, log_mean, mean - y);
+  }
+
+  // For a caller that knows μ − y better than it knows μ.
+  template <class V>
+  FL_INLINE static V whole(const V& y, const V& mean, const V& log_mean, const V& excess) {
     const auto small = y < stirling_from;
     const SmallFactorial<V> factorial(y);
     const V inverse = 1.0 / max(y, V(stirling_from));
     const V x = select(small, factorial.product, mean * inverse);
-    const Logarithm<V> log_x(x, select(small, x - 1.0, (mean - y) * inverse));
+    const Logarithm<V> log_x(x, select(small, x - 1.0, excess * inverse));
     const V misfit = log_x.shortfall(select(log_x.exponent == 0.0, log_x.near, x - 1.0));
     const V rest = fma(log_mean - log_x.value() + log_two_pi, V(0.5), stirling_remainder(inverse));
     const V value = select(small, fnma(y, log_mean, mean) + factorial.logarithm(log_x.value()),
@@ -73,7 +79,7 @@ struct Poisson : Traits {
     if constexpr (LogLink && !is_wide<V>) {
       // The rounding of exp p reaches the value multiplied by μ − y.
       constexpr double trusted = is_single<V> ? 16 : 4096;
-      return nan_where(abs(mean - y) * (1 / trusted) > value, value);
+      return nan_where(abs(excess) * (1 / trusted) > value, value);
     } else {
       return value;
     }

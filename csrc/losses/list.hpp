@@ -4,6 +4,7 @@
 #include <array>
 
 #include "losses/counts.hpp"
+#include "losses/dispersion.hpp"
 #include "losses/quantile.hpp"
 #include "losses/relative.hpp"
 #include "losses/residual.hpp"
@@ -39,6 +40,10 @@ consteval auto for_every_loss() {
       Entry::template of<Poisson<true, true>>("full_poisson_log"),
       Entry::template of<Tweedie<false>>("tweedie_identity"),
       Entry::template of<Tweedie<true>>("tweedie_log"),
+      Entry::template of<NegativeBinomial<false>>("negative_binomial_identity"),
+      Entry::template of<NegativeBinomial<true>>("negative_binomial_log"),
+      Entry::template of<Gamma<false>>("gamma_identity"),
+      Entry::template of<Gamma<true>>("gamma_log"),
       Entry::template of<Gaussian<false>>("gaussian_identity"),
       Entry::template of<Gaussian<true>>("gaussian_log"),
       Entry::template of<Laplace<false>>("laplace_identity"),

@@ -224,6 +224,67 @@ FL_INLINE V stirling_remainder(const V& inverse) {
   return inverse * polynomial(inverse * inverse, stirling_tail32, stirling_tail64);
 }
 
+// How large y must be for a StirlingFall. Float32 would lose its fifth digit on the way up to 8.
+template <class V>
+constexpr int stirling_fall_from = is_single<V> ? 4 : stirling_from;
+
+// A polynomial at x, and the slope of its chord from there to another point.
+template <class V>
+struct Chord {
+  V height, slope = 0.0;
+
+  template <size_t N>
+  FL_INLINE Chord(const V& x, const V& other, const double (&terms)[N]) : height(terms[0]) {
+#pragma GCC unroll 8
+    for (size_t i = 1; i < N; ++i) {
+      slope = i == 1 ? height : fma(slope, other, height);
+      height = fma(height, x, V(terms[i]));
+    }
+  }
+
+  template <size_t M, size_t N>
+  FL_INLINE static Chord of(const V& x, const V& other, const double (&single)[M],
+                            const double (&longer)[N]) {
+    if constexpr (is_single<V>) {
+      return {x, other, single};
+    } else {
+      return {x, other, longer};
+    }
+  }
+};
+
+// Stirling's remainder S as a function of 1/y, between 0 ≤ b ≤ a ≤ 1/stirling_fall_from. `value`,
+// `slope` and `bend` are S, S′ and S″ at b. A chord is (f(a) − f(b))/(a − b), however close the
+// two. The bounds on the chords hold where they are worst, at a = b. Error of stirling_value: 99 /
+// 99 / 99 ULP. Error of stirling_slope: 99 / 99 / 99 ULP. Error of stirling_bend: 99 / 99 / 99 ULP.
+// Error of value_chord: 99 / 99 / 99 ULP.
+// Error of slope_chord: 99 / 99 / 99 ULP.
+// Error of bend_chord: 99 / 99 / 99 ULP.
+template <class V>
+struct StirlingFall {
+  V value, slope, bend, value_chord, slope_chord, bend_chord;
+
+  FL_INLINE StirlingFall(const V& a, const V& b) {
+    using namespace coefficients;
+    const auto tail = Chord<V>::of(b * b, a * a, stirling_near_tail32, stirling_tail64);
+    const auto first = Chord<V>::of(b * b, a * a, stirling_slope32, stirling_slope64);
+    const auto second = Chord<V>::of(b * b, a * a, stirling_bend32, stirling_bend64);
+    value = b * tail.height;
+    slope = first.height;
+    bend = b * second.height;
+    value_chord = fma(a * (a + b), tail.slope, tail.height);
+    slope_chord = (a + b) * first.slope;
+    bend_chord = fma(a * (a + b), second.slope, second.height);
+  }
+};
+
+// 2(atanh s − s)/s³, for |s| ≤ 1/3. That is what log x has beyond 2s, for x = (1 + s)/(1 − s).
+// Error of atanh_tail: 99 / 99 / 99 ULP.
+template <class V>
+FL_INLINE V atanh_tail(const V& s) {
+  return polynomial(s * s, coefficients::atanh_far_tail32, coefficients::atanh_far_tail64);
+}
+
 // Γ(y + 1) = y(y − 1)…(f + 1)·Γ(f + 1), for 0 ≤ y < stirling_from with the fraction f. A larger y
 // counts as stirling_from, so that its lanes stay finite. A negative y or NaN gives anything.
 // Error of product: 4.2 / 4.2 / 0.01 ULP.

@@ -13,6 +13,7 @@ from fusedloss._engine._public import public_class as public_class
 from fusedloss._engine._public import publish
 from fusedloss._engine._runtime import get_num_threads, info, set_num_threads
 from fusedloss._inputs import InputError
+from fusedloss._losses.dispersion import GammaNLL, NegativeBinomialNLL
 from fusedloss._losses.likelihood import (
     GaussianCRPS,
     GaussianNLL,
@@ -63,6 +64,7 @@ __all__ = [
     "Expectile",
     "ExplainedVariance",
     "Fair",
+    "GammaNLL",
     "GaussianCRPS",
     "GaussianNLL",
     "HalfSquaredError",
@@ -72,6 +74,7 @@ __all__ = [
     "LogCosh",
     "Loss",
     "MaxError",
+    "NegativeBinomialNLL",
     "Pinball",
     "Poisson",
     "PseudoHuber",

@@ -72,8 +72,8 @@ def hard_inputs(case, dtype, decades, count, seed=0):
             around(np.zeros(count), abs(ordinary()), 1 + tiny()),
         ]
         arrays = list(np.concatenate(groups, axis=1)[: len(case.domains)])
-        if case.log_link:
-            arrays[-1] = np.log(abs(arrays[-1]))
+        for position in case.logarithms:
+            arrays[position] = np.log(abs(arrays[position]))
         arrays = [
             np.where(domain.contains(array), array, -array).astype(dtype)
             for array, domain in zip(arrays, case.domains, strict=True)
@@ -96,8 +96,7 @@ def exact_results(case, dtype, decades, count=16, seed=0):
 
 def _at_point(case, r, y, p, third=None):
     spread = max(abs(mp.mag(x)) for x in (r, y, p, 1 + p, third, width_of(case.loss)) if x)
-    if case.log_link:
-        spread += int(1.5 * abs(p if third is None else third))
+    spread += sum(int(1.5 * abs((y, p, third)[position])) for position in case.logarithms)
     with mp.workprec(330 + int(4 + abs(getattr(case.loss, "power", 0))) * spread):
         r, y, p = mp.mpf(r), mp.mpf(y), mp.mpf(p)
         # The parameters too, so that no part of a formula is rounded to float64.
@@ -109,8 +108,7 @@ def _at_point(case, r, y, p, third=None):
             x = SimpleNamespace(
                 y=y, p=p + dp, r=r + dp, t=None if third is None else third + mp.mpf(dt)
             )
-            if case.log_link:
-                name = "p" if third is None else "t"
+            for name in ("ypt"[position] for position in case.logarithms):
                 setattr(x, name, mp.exp(getattr(x, name)))
             found = case.row.terms(loss, x)
             return found if isinstance(found, list) else [found]
@@ -124,6 +122,8 @@ def _at_point(case, r, y, p, third=None):
         grad, hess = _derivatives(lambda h: terms(dp=h), centre, step)
         if third is not None or (case.row.rearranged and not case.log_link):
             grad = grad[0], abs(grad[0])
+        if third is not None and 1 in case.logarithms:  # A difference of exp p and y.
+            grad = grad[0], max(grad[1], abs(hess[0]))
         if case.row.edge and abs(r) <= width_of(case.loss):
             grad = grad[0], abs(r)
         hess = hess[0], max(hess[1], abs(grad[1] / r))

@@ -77,7 +77,7 @@ def test_elementwise_results_of_the_reference(case):
 
 
 @each_dtype
-@each([case for case in SINGLE_HEADED if case.row.digits])
+@each([case for case in SINGLE_HEADED if case.row.digits and not case.row.third])
 def test_never_negative(case, dtype, isa):
     y, _ = case.sample(500, dtype)
     y = np.repeat(np.abs(y), 9)

@@ -10,7 +10,7 @@ from core.checks import assert_same_bits, each, each_dtype
 from table import CASES, ELEMENTWISE
 
 Y, P = np.arange(1.0, 7).reshape(3, 2), np.arange(2.0, 8).reshape(3, 2)
-NAMES = ["y_true", "y_pred", "(variance|scale|std)"]
+NAMES = ["y_true", "y_pred", "(variance|scale|std|dispersion)"]
 
 
 @each_dtype

@@ -110,7 +110,7 @@ def approaches(case):
     """Each way for one argument to grow without bound while the others stay put."""
     ordinary = [[x for x in (-2.0, 0.0, 0.5, 1.0, 2.0) if d.contains(x)] for d in case.domains]
     for position, domain in enumerate(case.domains):
-        is_logarithm = case.log_link and position == len(case.domains) - 1
+        is_logarithm = position in case.logarithms
         for sign in filter(domain.contains, (-1.0, 1.0)):
             if not domain.contains(sign * np.inf):
                 continue

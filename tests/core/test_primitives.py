@@ -80,6 +80,28 @@ def stirling_remainder(inverse):
     return mp.loggamma(y + 1) - (y * mp.log(y) - y + mp.log(2 * mp.pi * y) / 2)
 
 
+def stirling_derivative(order):
+    """Of the remainder, by 1/y."""
+
+    def derivative(inverse):
+        if inverse < 1e-3:
+            terms = ((2 * n - 1, mp.bernoulli(2 * n) / (2 * n)) for n in range(1, 12))
+            return mp.fsum(
+                b / n * mp.ff(n, order) * inverse ** (n - order) for n, b in terms if n >= order
+            )
+        return mp.diff(stirling_remainder, inverse, order)
+
+    return derivative
+
+
+def fall_knots(dtype):
+    return [0, 1 / 64, 1 / 4 if dtype == np.float32 else 1 / 8]
+
+
+def atanh_tail(s):
+    return 2 * mp.hyp2f1(1, 1.5, 2.5, s * s) / 3
+
+
 def log_factorial(y):
     return mp.loggamma(y + 1) if y > 1e-25 else -mp.euler * y
 
@@ -98,6 +120,13 @@ PRIMITIVES = {
         lambda dtype: [-largest(dtype), -6, -1, 0, 0.5, 1, 2, 6, largest(dtype)],
     ),
     "stirling_remainder": (stirling_remainder, lambda dtype: [0, 1 / 64, 1 / 8]),
+    "stirling_value": (stirling_remainder, fall_knots),
+    "stirling_slope": (stirling_derivative(1), fall_knots),
+    "stirling_bend": (stirling_derivative(2), fall_knots),
+    "value_chord": (stirling_derivative(1), fall_knots),
+    "slope_chord": (stirling_derivative(2), fall_knots),
+    "bend_chord": (stirling_derivative(3), fall_knots),
+    "atanh_tail": (atanh_tail, lambda dtype: [-1 / 3, 0, 1 / 3]),
     "product": (lambda y: mp.fprod(y - i for i in range(int(y))), factorial_knots),
     "logarithm": (log_factorial, factorial_knots),
 }
@@ -171,6 +200,16 @@ def test_the_stated_bound_holds_over_the_whole_range(name, dtype):
     worst = f"{name} on {fl.info()['isa']}: {found.max():.3f} ULP at {x[found.argmax()]!r}"
     print(worst)
     assert found.max() <= BOUNDS[name][dtype], worst
+
+
+@pytest.mark.parametrize(
+    ("order", "name"), [(0, "value_chord"), (1, "slope_chord"), (2, "bend_chord")]
+)
+def test_a_chord_between_two_points_keeps_its_bound(order, name, dtype):
+    function, gap = stirling_derivative(order), 1 / 32
+    a = np.linspace(gap, fall_knots(dtype)[-1], 7).astype(np.float16).astype(dtype)
+    found = errors(lambda x: (function(x) - function(x - gap)) / gap, a, run(name, a, gap))
+    assert found.max() <= BOUNDS[name][dtype]
 
 
 def beyond_exp_range(dtype):

@@ -39,9 +39,9 @@ class _Place(NamedTuple):
 
 @np.errstate(all="ignore")
 def minimise(measure: Measure, start: Floats, free: Sequence[int]) -> Floats:
-    """For each row, a minimum over the `free` variables that lies downhill from `start`.
+    """For each row, a function's minimum over the `free` variables, downhill from `start`.
 
-    Where the function falls all the way to the edge of its domain, or to infinity, that is returned.
+    If it falls all the way to the edge of its domain, or to infinity, that is returned.
     """
 
     def solve(rows: Rows, point: Floats, variables: Sequence[int]) -> _Place:

@@ -6,14 +6,15 @@ from functools import singledispatch
 
 import numpy as np
 
-from fusedloss._losses import likelihood, quantile, relative, residual, scores
+from fusedloss._losses import dispersion, likelihood, quantile, relative, residual, scores
 from fusedloss._losses.loss import Loss
+from fusedloss.reference._dispersion import gamma, negative_binomial
 from fusedloss.reference._problem import Point
 from fusedloss.reference._special import (
     STIRLING_FROM,
     Array,
-    Number,
     Sized,
+    Terms,
     add,
     deviance,
     erf,
@@ -30,9 +31,6 @@ from fusedloss.reference._special import (
 
 # A full likelihood that stays clear of 0 has no excuse for terms much larger than itself.
 _MOST_CANCELLATION = 8
-
-# Value, gradient and Hessian; then the gradient and Hessian for each further predicted argument.
-Terms = tuple[Number | Sized, ...]
 
 
 @singledispatch
@@ -223,6 +221,16 @@ def _tweedie(loss: likelihood.Tweedie, x: Point) -> Terms:
     slope = np.where(perfect_zero, 2.0 * (power == 1), blend(1, -1, a - 1).value)
     flat = curvature.each(lambda part: np.where(perfect_zero, 0.0, part))
     return np.where(perfect_zero, 0.0, deviance(power, y, mean)), slope, flat
+
+
+@formula.register
+def _negative_binomial(loss: dispersion.NegativeBinomialNLL, x: Point) -> Terms:
+    return negative_binomial(x, logs=loss.link == "log")
+
+
+@formula.register
+def _gamma(loss: dispersion.GammaNLL, x: Point) -> Terms:
+    return gamma(x, logs=loss.link == "log")
 
 
 @formula.register

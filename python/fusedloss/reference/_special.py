@@ -11,7 +11,7 @@ Array = NDArray[Any]
 Number = Array | float
 
 STIRLING_FROM = 10
-_STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
+STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
 
 
 class Sized(NamedTuple):
@@ -23,6 +23,10 @@ class Sized(NamedTuple):
     def each(self, change: Callable[[Array], Any]) -> "Sized":
         """The same linear change to both."""
         return Sized(np.asarray(change(self.value)), np.asarray(np.abs(change(self.size))))
+
+
+# Value, gradient and Hessian; then the gradient and Hessian for each further predicted argument.
+Terms = tuple[Number | Sized, ...]
 
 
 def add(*terms: Number) -> Sized:
@@ -79,7 +83,7 @@ def log_factorial(y: Array) -> Array:
     """log Γ(y + 1) by Stirling's series at y + 10, arranged so that a small y keeps its digits."""
     growth = np.log1p(y / 10)
     total = (y + 9.5) * growth + y * (math.log(10) - 1)
-    for k, coefficient in enumerate(_STIRLING):
+    for k, coefficient in enumerate(STIRLING):
         total = total + coefficient / 10 ** (2 * k + 1) * np.expm1(-(2 * k + 1) * growth)
     total = total - sum(np.log1p(y / k) for k in range(9, 0, -1))
     moderate = (y > 0.25) & (y < 100)  # Here those logarithms cancel most.
@@ -89,7 +93,7 @@ def log_factorial(y: Array) -> Array:
 
 def stirling_gap(y: Array) -> Array:
     """log Γ(y + 1) − (y·log y − y), for y ≥ STIRLING_FROM."""
-    series = sum(coefficient * y ** -(2.0 * k + 1) for k, coefficient in enumerate(_STIRLING))
+    series = sum(coefficient * y ** -(2.0 * k + 1) for k, coefficient in enumerate(STIRLING))
     return np.asarray((np.log(y) + math.log(2 * math.pi)) / 2 + series)
 
 

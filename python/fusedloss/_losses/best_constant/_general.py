@@ -46,7 +46,7 @@ def _solved(loss: Loss, sample: Targets, start: Floats, free: Sequence[int]) -> 
 
 
 def _probes(loss: Loss, sample: Targets, rows: Rows, point: Floats) -> list[Probe]:
-    """NaN for the rows that are outside the domain. One such row fails a call, so they are split."""
+    """NaN for rows outside the domain. One such row fails a whole call, which is then split."""
     sums = np.full((len(point), len(Probe._fields), len(rows)), np.nan)
     waiting = [np.flatnonzero(np.isfinite(point).all(axis=0))]
     while waiting:
