@@ -10,6 +10,9 @@ from fusedloss._losses.loss import Loss
 SAMPLED_ROWS = 1 << 20
 # Stands for log 0, the best constant of counts that are all 0 or the spread of equal labels.
 _LOG_OF_NOTHING = -30.0
+# Stands for a dispersion of 0, and adds 1% at most to Poisson's variance. Rows that need more could
+# never climb back from log 0.
+_LOG_OF_LITTLE_DISPERSION = -4.6
 _BISECTIONS = 50
 # The limits are what 100 rounds at a learning rate of 0.1 cover, with rounds left for the fit.
 _FARTHEST = 50.0  # Mean absolute deviations of the labels.
@@ -22,6 +25,8 @@ def best_start(loss: Loss, y: Array, w: Array, offsets: Array) -> Array:
     if traits.shifts:
         y, offsets = y - offsets[:, 0], offsets * (np.arange(traits.columns) > 0)
     best = np.ravel(loss.best_constant(y, sample_weight=w))
+    if best[-1] == -np.inf and loss._description.predicted[-1].power == 0:
+        best[-1] = _LOG_OF_LITTLE_DISPERSION - max(best[0], 0)
     best = np.where(best == -np.inf, _LOG_OF_NOTHING, best)
     start: Array = best - np.average(offsets, axis=0, weights=w)
     lowest = [argument.lowest for argument in traits.arguments]
