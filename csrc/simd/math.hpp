@@ -254,12 +254,14 @@ struct Chord {
 };
 
 // Stirling's remainder S as a function of 1/y, between 0 ≤ b ≤ a ≤ 1/stirling_fall_from. `value`,
-// `slope` and `bend` are S, S′ and S″ at b. A chord is (f(a) − f(b))/(a − b), however close the
-// two. The bounds on the chords hold where they are worst, at a = b. Error of stirling_value: 99 /
-// 99 / 99 ULP. Error of stirling_slope: 99 / 99 / 99 ULP. Error of stirling_bend: 99 / 99 / 99 ULP.
-// Error of value_chord: 99 / 99 / 99 ULP.
-// Error of slope_chord: 99 / 99 / 99 ULP.
-// Error of bend_chord: 99 / 99 / 99 ULP.
+// `slope` and `bend` are S, S′ and S″ at b. A chord is (f(a) − f(b))/(a − b), worst at a = b.
+// The polynomials are short, as S″ and the chords are small parts of the sums that they enter.
+// Error of stirling_value: 3 / 6 / 4.5 ULP.
+// Error of stirling_slope: 1.5 / 2 / 1.5 ULP.
+// Error of stirling_bend: 20 / 480 / 480 ULP.
+// Error of value_chord: 20 / 380 / 380 ULP.
+// Error of slope_chord: 750 / 62000 / 62000 ULP.
+// Error of bend_chord: 900 / 43000 / 43000 ULP.
 template <class V>
 struct StirlingFall {
   V value, slope, bend, value_chord, slope_chord, bend_chord;
@@ -279,7 +281,7 @@ struct StirlingFall {
 };
 
 // 2(atanh s − s)/s³, for |s| ≤ 1/3. That is what log x has beyond 2s, for x = (1 + s)/(1 − s).
-// Error of atanh_tail: 99 / 99 / 99 ULP.
+// Error of atanh_tail: 1.2 / 1.2 / 0.6 ULP.
 template <class V>
 FL_INLINE V atanh_tail(const V& s) {
   return polynomial(s * s, coefficients::atanh_far_tail32, coefficients::atanh_far_tail64);

@@ -69,6 +69,8 @@ def must_be_refused(case):
 @pytest.mark.parametrize("case", CASES, ids=repr)
 def test_every_loss_is_trained_or_refused_by_name(library, case):
     loss, data = case.loss, smooth()
+    if isinstance(loss, fl.NegativeBinomialNLL):  # These vary less than Poisson's counts.
+        data = data.mapped(lambda y: 10 * y)
     if must_be_refused(case):
         with pytest.raises(ValueError, match=re.escape(f"can't train {loss!r}")):
             ADAPTERS[library].Objective(loss)

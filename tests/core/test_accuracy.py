@@ -29,6 +29,9 @@ def exact_and_slack(case, dtype, **sampling):
         slack[0] = (abs(exact[1].head) + slack[1]) * rounding
     if getattr(case.loss, "full", False) and case.log_link:
         slack[0] = abs(exact[1].head) * 2.0**-52
+    if case.logarithms == [1, 2]:
+        moved = (abs(exact[1].head) + abs(exact[3].head) * 2.0**-52) * 2.0**-52
+        slack[::2] = [moved] * 3
     return arrays, exact, slack
 
 

@@ -1,5 +1,6 @@
 """The negative binomial and Gamma likelihoods, where their log-gammas cancel and on real counts."""
 
+import functools
 import importlib
 import itertools
 import math
@@ -148,16 +149,32 @@ def test_doctor_visits_fit_far_better_than_under_poisson():
     assert (mean, dispersion, ours) == pytest.approx(expected, rel=1e-8)
 
 
-@each_kind
-@pytest.mark.parametrize("library", ["xgboost", "lightgbm"])
-def test_boosters_learn_the_mean_and_the_dispersion(kind, library):
-    pytest.importorskip(library)
+@pytest.fixture(params=["xgboost", "lightgbm"])
+def regressor(request):
+    pytest.importorskip(request.param)
     pytest.importorskip("sklearn")
+    # LightGBM counts the rows of a leaf by their curvature, which vanishes with the dispersion.
+    own = {"verbose": -1, "min_child_samples": 0} if request.param == "lightgbm" else {}
+    kind = importlib.import_module(f"fusedloss.{request.param}").Regressor
+    return functools.partial(kind, n_jobs=1, learning_rate=0.3, max_depth=2, **own)
+
+
+@each_kind
+def test_boosters_learn_the_mean_and_the_dispersion(kind, regressor):
     x = np.random.default_rng(0).integers(2, size=(12_000, 2))
     mean, dispersion = np.where(x[:, 0], 40, 4), np.where(x[:, 1], 1.5, 0.2)
     y = distribution(kind, mean, dispersion).rvs(random_state=0)
-    quiet = {"verbose": -1} if library == "lightgbm" else {}
-    regressor = importlib.import_module(f"fusedloss.{library}").Regressor
-    model = regressor(kind("log"), n_jobs=1, max_depth=2, **quiet).fit(x, y)
-    np.testing.assert_allclose(model.predict(x), mean, rtol=0.08)
-    np.testing.assert_allclose(model.predict_spread(x), dispersion, rtol=0.15)
+    model = regressor(kind("log")).fit(x, y)
+    for cell in np.unique(x, axis=0)[:, None]:
+        best = kind().best_constant(y[(x == cell).all(axis=1)])
+        assert (*model.predict(cell), *model.predict_spread(cell)) == pytest.approx(best, rel=0.05)
+
+
+def test_boosters_start_from_counts_with_no_dispersion(regressor):
+    rng, loss = np.random.default_rng(0), fl.NegativeBinomialNLL("log")
+    x = (np.arange(4000)[:, None] % 4 == 0) * 1.0
+    y = np.where(x[:, 0], rng.negative_binomial(2, 0.4, len(x)), 3)
+    assert loss.best_constant(y)[1] == -np.inf
+    expected = math.exp(loss.best_constant(y[::4])[1]), 0
+    assert regressor(loss).fit(x, y).predict_spread(x[:2]) == pytest.approx(expected, abs=0.02)
+    assert regressor(loss).fit(x, 0 * y).predict(x).max() < 1e-9

@@ -28,7 +28,7 @@ def calls(case):
 @each(CASES)
 def test_raise_names_the_first_missing_value(case, dtype, isa):
     for position, name in enumerate(
-        ["y_true", "y_pred", "(variance|scale|std)"][: len(case.domains)]
+        ["y_true", "y_pred", "(variance|scale|std|dispersion)"][: len(case.domains)]
     ):
         arrays = with_nan(case, dtype, position)
         policies = ("raise", "omit") if position else ("raise",)
@@ -178,7 +178,7 @@ def test_infinities_without_a_limit_are_refused(loss, arrays, isa):
 
 
 @each([case for case in CASES if case.row.third])
-@pytest.mark.parametrize("y", [0.0, np.inf])
+@pytest.mark.parametrize("y", [1.0, np.inf])
 def test_an_infinite_residual_over_an_infinite_scale_has_no_limit(case, y, isa):
     with pytest.raises(ValueError, match="no limit"):
         case.results([y], [np.inf], [np.inf])

@@ -51,7 +51,7 @@ class NegativeBinomialNLL(_Dispersed):
         >>> round(fl.NegativeBinomialNLL()([0, 3], [1.0, 3.0], dispersion=1.0), 4)
         1.4712
         >>> np.round(fl.NegativeBinomialNLL().best_constant([0, 0, 1, 2, 12]), 4).tolist()
-        [3.0, 2.4]
+        [3.0, 2.4642]
     """
 
     link: Link = "identity"
