@@ -35,7 +35,7 @@ version=$("$python" -c 'import sysconfig; print(sysconfig.get_python_version())'
 "$builder/bin/pip" install --quiet --upgrade --target "$root/usr/lib/python3/dist-packages" \
   --python-version "$version" --only-binary :all: \
   --platform "manylinux_2_28_$other_cpu" --platform "manylinux2014_$other_cpu" \
-  -r <(requirements project dependencies) -r <(requirements project optional-dependencies test)
+  pytest-xdist -r <(requirements project dependencies) -r <(requirements project optional-dependencies test)
 
 build cross -DFUSEDLOSS_WERROR=ON -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR="$other_cpu" \
   -DCMAKE_CXX_COMPILER="$triplet-g++" -DCMAKE_CXX_FLAGS="-idirafter $root/usr/include" \
@@ -47,7 +47,7 @@ export PYTHONPATH=$SCRATCH/cross/site
 # qemu has no AVX-512.
 check_each_isa "$([[ $other_cpu == aarch64 ]] && echo neon || echo avx2 sse2)" "$python"
 # Emulation is slow, so these are the tests of what differs by instruction set.
-"$python" -m pytest -q tests/core -k "hard_cases or properties or scores or primitives or every_length \
+"$python" -m pytest -q -n "$(nproc)" tests/core -k "hard_cases or properties or scores or primitives or every_length \
   or against_the_reference or hides_a_nan or gives_the_limit or same_bits_at_every_address \
   or (elementwise_results and not reference)"
 bash .ci/check-objects.sh "$other_cpu" "$SCRATCH/cross"

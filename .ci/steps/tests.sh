@@ -3,7 +3,7 @@ source .ci/common.sh
 
 command='python3 -m venv .venv && .venv/bin/pip install ".[test]" && .venv/bin/pytest'
 report=$SCRATCH/tests.xml
-PYTEST_ADDOPTS="--junitxml=$report --durations=10" bash -c "$command"
+PYTEST_ADDOPTS="--junitxml=$report --durations=10 -n auto" bash -c "$command"
 
 if grep -E '<skipped.*(could not import|No module named|not installed)' -o "$report"; then
   fail "tests were skipped for a missing library: add it to .ci/requirements.txt"
