@@ -208,7 +208,8 @@ def _interior_point(problem: Any, coef: Vector, progress: Progress) -> Found:
     # Outliers must not loosen the tolerance, and rounding limits it.
     farthest = 100 * unit
     rounding = 4 * EPS * float(rows.w.sum()) * (typical(rows.y[:256]) + 1e-3 * unit)
-    scaling, value, whole = None, math.inf, math.inf
+    first, value, whole = None, math.inf, math.inf
+    tol = progress.tol * problem.strictness
     for _ in range(_MOST_STEPS):
         if progress.is_spent:
             break
@@ -221,7 +222,7 @@ def _interior_point(problem: Any, coef: Vector, progress: Progress) -> Found:
             break
         gap = float(np.vdot(parts, slack))
         # The gap falls far faster than the value, which is needed only once they may be close.
-        if progress.verbose or gap <= 10 * progress.tol * value + rounding:
+        if progress.verbose or gap <= 10 * tol * value + rounding:
             losses = rows.w * ((residuals > 0) - rows.level)
             penalty = float(pull @ coef) / 2
             whole = float(losses @ residuals) + penalty
@@ -229,14 +230,16 @@ def _interior_point(problem: Any, coef: Vector, progress: Progress) -> Found:
         progress.count(
             "interior point", problem.count, whole / problem.weight, gap / problem.weight
         )
-        if scaling is None:
-            scaling = np.divide(1, system.diagonal, np.zeros_like(coef), where=system.diagonal > 0)
-        if gap <= (allowed := progress.tol * value + rounding):
+        first = first or system
+        if gap <= (allowed := tol * value + rounding):
             # The gap bounds the error only if the residuals haven't drifted and the slopes balance.
             residuals = problem.linear(coef).of(design) - rows.y
             is_true = np.vdot(np.maximum(signs * residuals, 0), slack) <= 4 * allowed
             imbalance = problem.product(InMemory(Rows(design, slopes))) + pull
-            if is_true and imbalance**2 @ scaling <= progress.tol * 1e-4 * rows.w.sum() * unit:
+            if (
+                is_true
+                and imbalance @ first.solve(imbalance) <= 1e-6 * progress.tol * rows.w.sum() * unit
+            ):
                 return Found(coef, True)
             if gap <= 1e-6 * rounding:
                 break

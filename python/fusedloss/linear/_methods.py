@@ -18,8 +18,7 @@ from fusedloss.linear._newton import Found, newton, smoothed
 from fusedloss.linear._problem import Collinear, Problem, typical
 from fusedloss.linear._progress import Progress
 from fusedloss.linear._rows import Linear, Rows, Vector
-from fusedloss.linear._surfaces import KNOWN_SHAPES, Elements, Surface
-from fusedloss.linear._systems import System
+from fusedloss.linear._surfaces import KNOWN_SHAPES, Elements, Point, Surface
 
 # A kinked loss that estimates one of these is straight between its kinks.
 _OF_HINGES = {"median", "quantile", "relative_median", "median_of_edges", "median_and_deviation"}
@@ -27,8 +26,8 @@ _OF_HINGES = {"median", "quantile", "relative_median", "median_of_edges", "media
 _SEPARATE = {"mean_and_variance", "median_and_deviation"}
 # Newton's method needs more steps than this only where a loss is all but kinked.
 _PATIENCE = 60
-# A spread whose logarithm falls this far below its start is on its way to 0.
-_COLLAPSE = 60.0
+# A scale whose logarithm falls this far below the targets' is lost in their rounding, and is 0.
+_COLLAPSE = 27.0
 
 
 class Fit(NamedTuple):
@@ -96,7 +95,9 @@ def _minimise(
     if described.curvature == "kinked" and estimates.statistic in _OF_HINGES:
         distance = estimates.parameters[0] if estimates.statistic == "median_of_edges" else 0.0
         hinges = problem.examined().mapped(as_hinges, terms, distance)
-        return fit_hinges(hinges.but(count=problem.count * (2 if distance else 1)), progress)
+        if distance:
+            hinges = hinges.but(count=2 * problem.count, strictness=1e-5)
+        return fit_hinges(hinges, progress)
 
     surface = Surface(problem, terms)
     is_parabola = estimates.statistic == "mean_and_variance" or (
@@ -108,18 +109,16 @@ def _minimise(
 
     is_kinked = described.curvature == "kinked"
     damping = 0.1 if described.curvature == "robust" and coef is None else 0.0
-    guide = None
-    if coef is None:
-        coef, guide = _start(problem, terms, damping)
+    start = _start(problem, terms, damping) if coef is None else coef
+    coef = _coef_of(start)
     if not is_kinked:
         is_formula = described.curvature not in KNOWN_SHAPES
         found = newton(
             surface,
-            coef,
+            start,
             progress,
             damping=damping,
             most=_PATIENCE,
-            guide=guide,
             may_have_kinks=is_formula,
         )
         if found.converged or progress.is_spent:
@@ -132,6 +131,10 @@ def _minimise(
             "or fit an intercept"
         )
     return smoothed(problem, terms, coef, _scatter(problem, terms, coef) / 4, progress)
+
+
+def _coef_of(start: Vector | Point) -> Vector:
+    return start.coef if isinstance(start, Point) else start
 
 
 def _constant(problem: Problem, terms: Elements) -> Vector:
@@ -157,7 +160,7 @@ def _totals(rows: Rows, shift: float) -> tuple[Any, Any]:
     return rows.weighted(np.maximum(rows.y, 0)).sum(), rows.weighted(exposure).sum()
 
 
-def _start(problem: Problem, terms: Elements, damping: float) -> tuple[Vector, System | None]:
+def _start(problem: Problem, terms: Elements, damping: float) -> Vector | Point:
     """A fit to a sample of the rows, with its Hessian; or to a convex loss, if this one isn't."""
     described = terms.loss._description
     is_log = described.predicted[0].link == "log"
@@ -175,12 +178,12 @@ def _start(problem: Problem, terms: Elements, damping: float) -> tuple[Vector, S
         problem.require_examined()
         robust = _rough_fit(problem, MAE())
         if described.of_residual:
-            return robust, None
+            return robust
         candidates.append(robust)
     elif is_log and described.target.lowest >= 0:
         candidates.append(_rough_fit(problem, Poisson("log")))
     surface = Surface(problem, terms)
-    return min(candidates, key=lambda each: surface.at(each, 1).value), None
+    return min(candidates, key=lambda each: surface.at(each, 1).value)
 
 
 def _rough_fit(problem: Problem, loss: Loss) -> Vector:
@@ -189,28 +192,32 @@ def _rough_fit(problem: Problem, loss: Loss) -> Vector:
     return _minimise(problem.but(alpha=alpha), Elements(loss), Progress(1e-5, 100)).coef
 
 
-def _from_sample(surface: Surface, coef: Vector, damping: float) -> tuple[Vector, System | None]:
+def _from_sample(surface: Surface, coef: Vector, damping: float) -> Vector | Point:
     problem = surface.problem
     # Enough rows for each column to have some 20 elements in the sample.
     least = max(500, int(20 * problem.size * min(problem.columns / max(problem.row_size, 1), 4)))
     count = max(min(problem.count // 24, 1000 * problem.size), least)
     is_worth = problem.hessian_cost and 4 * count <= problem.count
     if not is_worth or count * problem.row_size > problem.data.room:
-        return coef, None
+        return coef
     sample = problem.sampled(count)
     if not sample.weight:
-        return coef, None
+        return coef
     # Few steps, as a rare column may have no finite best coefficient in the sample.
     steps = Progress(0.1, 8 if damping else 5)
-    surface = Surface(sample, surface.terms)
+    rough = Surface(sample, surface.terms)
     try:
-        coef, settled = newton(surface, coef, steps, damping=damping)
+        fitted, settled = newton(rough, coef, steps, damping=damping)
     except InputError:  # The pass over all the rows will name the right one.
-        return coef, None
-    system = surface.at(coef, 2).system if settled and not damping else None
-    if system is None or system.pivot < 1e-6:
-        return coef, None
-    return coef, system.times(problem.weight / sample.weight)
+        return coef
+    scale, there = problem.weight / sample.weight, rough.at(fitted, 2)
+    if settled and not damping and there.system and there.system.pivot > 1e-6:
+        point = surface.at(fitted, 1)._replace(system=there.system.times(scale))
+    else:
+        point = surface.at(fitted, 2, damping)
+    # Rows that are unlike any in the sample may be predicted wildly.
+    is_as_expected = point.value <= scale * (there.value + abs(there.value) / 2)
+    return point if is_as_expected or point.value < surface.at(coef, 1).value else coef
 
 
 @functools.lru_cache(maxsize=256)
@@ -292,17 +299,27 @@ def _with_spread(problem: Problem, loss: Loss, progress: Progress) -> tuple[Foun
             return found, math.exp(_best_log_spread(problem, loss, found.coef, spread))
         coef = _constant(problem, terms)
     else:
-        coef = _start(problem, terms, 0.0)[0]
-    lowest = spread - _COLLAPSE
+        coef = _coef_of(_start(problem, terms, 0.0))
+    lowest = spread - _COLLAPSE * (2 if is_log else power)
     found = Found(coef, False)
+    last_spread = last_change = math.nan
     for turn in range(progress.most + 1):
-        before, spread = spread, _best_log_spread(problem, loss, found.coef, spread)
-        is_settled = abs(spread - before) <= progress.tol or max(spread, before) <= lowest
-        if turn and is_settled:
-            return found, math.exp(spread) * (spread > lowest)
+        best = _best_log_spread(problem, loss, found.coef, spread)
+        change = max(best, lowest) - spread
+        if turn and abs(change) <= progress.tol:
+            return found, math.exp(best) if best > lowest else 0.0
         if progress.is_spent:
             break
-        spread = max(spread, lowest)
+        # Where the turns do creep, a secant jumps to their end.
+        slowing = (
+            (last_change - change) / (spread - last_spread)
+            if turn > 2 and spread != last_spread
+            else 1.0
+        )
+        last_spread, last_change = spread, change
+        jump = change / slowing if slowing > 0 else math.copysign(math.inf, change)
+        reach = max(abs(change), 3.0)
+        spread = max(spread + min(max(jump, -reach), reach), lowest)
         found = _minimise(problem, Elements(loss, (spread,)), progress, found.coef)
     return Found(found.coef, False), math.exp(spread)
 

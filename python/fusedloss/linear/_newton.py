@@ -25,31 +25,30 @@ class Found(NamedTuple):
 
 def newton(
     surface: Surface,
-    coef: Vector,
+    start: Vector | Point,
     progress: Progress,
     *,
     damping: float = 0.0,
     is_parabola: bool = False,
     most: float = math.inf,
     enough: float = 0.0,
-    guide: System | None = None,
     may_have_kinks: bool = False,
 ) -> Found:
-    """Descend from `coef`, in at most `most` steps.
+    """Descend from `start`, in at most `most` steps. A `Point` may have any rough system.
 
-    `enough` is a share of the blur to stop at. A `guide` stands in for the first Hessian.
-    With `may_have_kinks`, it gives up where the slope along a step jumps.
+    `enough` is a share of the blur to stop at. With `may_have_kinks`, it gives up where the slope
+    along a step jumps.
     """
     problem, tol = surface.problem, progress.tol
-    point = surface.at(coef, 1 if guide else 2, damping)
-    system = guide or point.system
+    point = start if isinstance(start, Point) else surface.at(start, 2, damping)
+    system = point.system
     if point.value < math.inf and not problem.is_clear(system):
         problem.require_examined()
     is_parabola = is_parabola and not problem.is_wide
     method = "smoothed" if surface.width else "Newton"
     pairs: list[tuple[Vector, Vector]] = []
     first = before = math.inf
-    is_fresh = not guide
+    is_fresh = point is not start
     last = progress.iterations + most
     while point.value < math.inf and not progress.is_spent and progress.iterations < last:
         if system is None:
@@ -79,9 +78,10 @@ def newton(
 
         squares = ahead * ahead * system.diagonal
         size = float(squares @ problem.penalised) + min(value, first)
-        floor = _ROUNDING * (float(squares.sum()) + first)
+        floor = _ROUNDING * (float(squares.sum()) + min(first, problem.weight))
         # Near the minimum, what a step leaves shrinks at least as the steps do.
-        left = gain * min(1.0, 4 * gain / before) if 0 < before < math.inf else gain
+        is_closing = 0 < before < math.inf and size > 0
+        left = gain * min(1.0, 4 * gain / min(before, size)) if is_closing else gain
         is_stalled = gain > before / 4
         wanted = tol * tol * size * (1.0 if is_stalled else system.pivot)
         is_small = (

@@ -21,8 +21,11 @@ from fusedloss.linear._systems import DOUBTFUL, System, factored, iterated
 WIDEST = 2500
 # A part of a column that is less than this share of its size is taken for rounding.
 _NOISE = 1e-13
-# Each round tells apart five more digits, so these reach the noise.
-_ROUNDS = 4
+# A column is replaced if the others leave less than this share of its square unexplained. That is
+# far more than a Hessian needs, and leaves room for uneven curvatures.
+_ALIKE = 1e-6
+# Each round tells apart three more digits, so these reach the noise.
+_ROUNDS = 6
 
 
 class Collinear(Exception):
@@ -39,6 +42,8 @@ class Problem:
     metric: Vector | None = None
     # Of the free columns. A problem has one once it has been examined.
     gram: Vector | None = None
+    # Scales the tolerance, where the rows' terms add a constant to the loss.
+    strictness = 1.0
 
     def __init__(
         self,
@@ -128,7 +133,7 @@ class Problem:
 
     # Newton's systems.
 
-    def system(self, hess: Vector) -> System | None:
+    def system(self, hess: Vector, *, is_damped: bool) -> System | None:
         """From the loss's Hessian for all the columns."""
         if self.free is not None:
             hess = hess[self.free][:, self.free]
@@ -136,6 +141,8 @@ class Problem:
             hess = hess + self.alpha * (
                 np.diag(self.penalised) if self.metric is None else self.metric
             )
+        if is_damped:  # Then a column without curvature has no slope either, and stays as it is.
+            hess = hess + np.diag(hess.diagonal() == 0)
         return factored(hess)
 
     def weighted_system(self, curved: Data, accuracy: float = 1e-3) -> tuple[Vector, System | None]:
@@ -143,7 +150,7 @@ class Problem:
         order = "diagonal" if self.is_wide else 2
         product, hess = curved.sum(_gram, self.intercept, self.centre, order)
         if not self.is_wide:
-            return self.kept(product), self.system(hess)
+            return self.kept(product), self.system(hess, is_damped=True)
 
         def times(vector: Vector) -> Vector:
             (found,) = curved.sum(_gram_times, vector, self.intercept, self.centre)
@@ -201,8 +208,9 @@ class Problem:
         sizes = np.sqrt(gram.diagonal())
         if problem.centre is not None:
             sizes[:-1] = np.hypot(sizes[:-1], problem.centre)
+        free = np.arange(self.columns, self.size)  # The intercept is always kept.
         for remaining in reversed(range(_ROUNDS)):
-            free, doubtful, leftovers = _dependencies(gram, sizes, self.intercept)
+            free, doubtful, leftovers = _dependencies(gram, sizes, free)
             noise = sizes @ np.abs(leftovers)
             # If one arbitrary mixture of the leftovers is 0, so is each.
             mixture = np.divide(2 + np.sin(doubtful), noise, out=0 * noise, where=noise > 0)
@@ -248,18 +256,22 @@ def typical(values: Vector) -> float:
     return float(np.partition(sizes, len(sizes) // 2)[len(sizes) // 2]) if len(sizes) else 0.0
 
 
-def _dependencies(gram: Vector, sizes: Vector, intercept: bool) -> tuple[Any, Any, Vector]:
-    """The free columns, the doubtful ones, and coefficients for what is left of each of those."""
-    scales = np.maximum(np.sqrt(gram.diagonal()), _NOISE / math.sqrt(DOUBTFUL) * sizes)
+def _dependencies(gram: Vector, sizes: Vector, settled: Any) -> tuple[Any, Any, Vector]:
+    """The free columns, the doubtful ones, and coefficients for what is left of each of those.
+
+    The `settled` columns are chosen first, since a leftover has fewer good digits than they do.
+    """
+    scales = np.maximum(np.sqrt(gram.diagonal()), _NOISE / math.sqrt(_ALIKE) * sizes)
     scales[scales == 0] = 1
-    if intercept:
-        scales[-1] /= 2  # So that it is chosen first.
-    scaled = gram / scales / scales[:, None]
-    factor, order, rank, _ = linalg.lapack.dpstrf(scaled, tol=DOUBTFUL)
+    favour = np.ones_like(scales)
+    favour[settled] = 2.0**20
+    scaled = gram * (favour / scales) * (favour / scales)[:, None]
+    factor, order, rank, _ = linalg.lapack.dpstrf(scaled, tol=_ALIKE)
     free, doubtful = order[:rank] - 1, order[rank:] - 1
     leftovers = np.zeros((len(gram), len(doubtful)))
     if rank and len(doubtful):
         shares = linalg.solve_triangular(factor[:rank, :rank], factor[:rank, rank:])
+        shares *= favour[free, None] / favour[doubtful]
         # Rounding must not involve a column that has no part in it: its unit may be tiny.
         leftovers[free] = np.where(np.abs(shares) > _NOISE / 10, -shares, 0)
     leftovers[doubtful, np.arange(len(doubtful))] = 1

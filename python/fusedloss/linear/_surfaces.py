@@ -77,7 +77,7 @@ class Surface:
             if order < 2 or not (problem.is_wide or (damping and not by_residual)):
                 options = (problem.linear(coef), order, damping or None)
                 value, grad, hess = problem.data.sum(_fused, terms, *options)
-                system = problem.system(hess) if order == 2 else None
+                system = problem.system(hess, is_damped=damping > 0) if order == 2 else None
                 return float(value), problem.kept(grad) if order else coef, system, 0.0
         stiffness = damping / self._reach() if damping else 0.0
         curved = problem.data.map(_by_row, terms, problem.linear(coef), self.width, stiffness)
