@@ -99,6 +99,21 @@ FITS: list[tuple[Callable[[mp.mpf], mp.mpf], tuple[float, float], int | None, in
 ]
 
 
+def fitted(
+    function: Callable[[mp.mpf], mp.mpf], interval: tuple[float, float], *counts: int | None
+) -> list[str]:
+    """The lines that define a function's coefficients in float32 and float64."""
+    lines = []
+    lines.append(f"\n// {function.__doc__}")
+    for bits, count in zip((32, 64), counts, strict=True):
+        if count:
+            terms, error = mp.chebyfit(function, interval, count, error=True)
+            listed = ", ".join(repr(float(term)) for term in terms)
+            lines.append(f"// Fitted within {float(error):.1e}.")
+            lines.append(f"constexpr double {function.__name__}{bits}[] = {{{listed}}};")
+    return lines
+
+
 def main() -> None:
     lines = [
         "// Written by tools/fit_polynomials.py. Highest power first.",
@@ -106,13 +121,7 @@ def main() -> None:
         "namespace fusedloss::coefficients {",
     ]
     for function, interval, *counts in FITS:
-        lines.append(f"\n// {function.__doc__}")
-        for bits, count in zip((32, 64), counts, strict=True):
-            if count:
-                terms, error = mp.chebyfit(function, interval, count, error=True)
-                listed = ", ".join(repr(float(term)) for term in terms)
-                lines.append(f"// Fitted within {float(error):.1e}.")
-                lines.append(f"constexpr double {function.__name__}{bits}[] = {{{listed}}};")
+        lines += fitted(function, interval, *counts)
     steps = ", ".join(repr(float(2 ** (mp.mpf(step) / 16))) for step in range(16))
     lines.append("\n// The powers of the sixteenth root of 2.")
     lines.append(f"template <class T>\nconstexpr T exp_steps[] = {{{steps}}};")

@@ -2,6 +2,7 @@
 #include <pybind11/stl.h>
 
 #include "bindings/calls.hpp"
+#include "runtime/composition.hpp"
 
 namespace fusedloss {
 namespace {
@@ -11,7 +12,31 @@ void destroy_plan(PyObject* capsule) {
   delete static_cast<Plan*>(PyCapsule_GetPointer(capsule, nullptr));
 }
 
-Statistic as_statistic(py::handle described) {
+Statistic as_formula(py::handle program) {
+  std::vector<Step> steps;
+  for (const py::handle each : program.attr("steps")) {
+    const auto fields = each.cast<py::tuple>();
+    Step step{operation_named(fields[0].cast<std::string>())};
+    if (is_constant(step.operation)) {
+      step.number = py::float_(fields[1]);
+    } else {
+      for (size_t k = 0; k < arity(step.operation); ++k)
+        step.operands[k] = fields[1 + k].cast<uint32_t>();
+    }
+    steps.push_back(step);
+  }
+  return formula_statistic(std::move(steps), program.attr("results").cast<std::vector<uint32_t>>());
+}
+
+Statistic as_statistic(py::handle described) {  // NOLINT(misc-no-recursion): sums are flat.
+  if (const py::object program = described.attr("program"); !program.is_none())
+    return as_formula(program);
+  std::vector<std::pair<double, Statistic>> terms;
+  for (const py::handle each : described.attr("terms")) {
+    const auto term = each.cast<py::tuple>();
+    terms.emplace_back(term[0].cast<double>(), as_statistic(term[1]));
+  }
+  if (!terms.empty()) return sum_statistic(std::move(terms));
   const auto numbers = [&](const char* field) {
     return described.attr(field).cast<std::vector<double>>();
   };

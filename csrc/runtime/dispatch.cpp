@@ -9,8 +9,11 @@
 namespace fusedloss {
 namespace {
 
-#define FL_TABLES(isa) \
-  Isa { #isa, isa::losses_float, isa::losses_double, &isa::common }
+#define FL_TABLES(isa)                                                                      \
+  Isa {                                                                                     \
+    #isa, isa::losses_float, isa::losses_double, isa::composed_float, isa::composed_double, \
+        &isa::common                                                                        \
+  }
 
 std::vector<Isa> detect() {
 #ifdef __x86_64__

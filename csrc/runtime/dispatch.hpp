@@ -5,7 +5,7 @@
 #include <string_view>
 #include <type_traits>
 
-#include "kernels/table.hpp"
+#include "kernels/composed.hpp"
 #include "platform/processor.hpp"
 
 namespace fusedloss {
@@ -14,14 +14,16 @@ struct Isa {
   std::string_view name;
   const LossKernels<float>* losses_float;
   const LossKernels<double>* losses_double;
+  const LossKernels<float>* composed_float;
+  const LossKernels<double>* composed_double;
   const CommonKernels* common;
 
   template <class T>
   [[nodiscard]] LossKernel<T> loss(size_t index, int order) const {
     if constexpr (std::is_same_v<T, float>) {
-      return losses_float[index].by_order[order];
+      return kernel_at(losses_float, composed_float, index, order);
     } else {
-      return losses_double[index].by_order[order];
+      return kernel_at(losses_double, composed_double, index, order);
     }
   }
 

@@ -67,10 +67,11 @@ struct Entry {
 
 constexpr auto entries = for_every_loss<Entry>();
 
-// Formulas square and invert their parameters, and the results must stay well inside float32.
-bool is_moderate(double x) { return x == 0 || (std::abs(x) >= 1e-18 && std::abs(x) <= 1e18); }
-
 }  // namespace
+
+bool is_moderate_parameter(double x) {
+  return x == 0 || (std::abs(x) >= 1e-18 && std::abs(x) <= 1e18);
+}
 
 Statistic::Statistic(std::string_view name, Parameters parameters, Parameters head_levels,
                      Reducer how)
@@ -89,8 +90,8 @@ Statistic::Statistic(std::string_view name, Parameters parameters, Parameters he
                                 (levels.empty() ? " needs levels" : " takes no levels"));
   }
   std::ranges::transform(head_levels, levels.begin(), encode_level);
-  fits_float = fits_float && std::ranges::all_of(parameters, is_moderate) &&
-               std::ranges::all_of(levels, is_moderate);
+  fits_float = fits_float && std::ranges::all_of(parameters, is_moderate_parameter) &&
+               std::ranges::all_of(levels, is_moderate_parameter);
 }
 
 }  // namespace fusedloss

@@ -16,13 +16,19 @@ struct Verdict {
   std::optional<size_t> outside_domain;  // An Input.
 };
 
+// Formulas square and invert their parameters, and the results must stay well inside float32.
+bool is_moderate_parameter(double x);
+
 // What to compute for each element, and how the elements combine.
 struct Statistic {
   // Throws std::invalid_argument unless the kernel exists and takes these parameters and levels.
   explicit Statistic(std::string_view name, Parameters parameters = {}, Parameters head_levels = {},
                      Reducer how = Reducer::total);
 
-  Reducer reducer;
+  // For a kernel that is composed at run time, whose maker sets the rest.
+  Statistic() = default;
+
+  Reducer reducer = Reducer::total;
   // A root or a ratio will be taken, which can bring a mean from outside float64's range into it.
   bool magnified = false;
   std::vector<double> levels;  // One a head, encoded.

@@ -4,13 +4,32 @@ import math
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
+from fusedloss import _core
+
 Link: TypeAlias = Literal["identity", "log"]
+
+MOST_PREDICTED = _core.MOST_PREDICTED
+# A formula reads an argument as it comes, and so agrees with any other loss about it.
+ANY_MEANING = "anything"
+
+
+class Program(NamedTuple):
+    """A formula and its derivatives, in the operations of csrc/losses/operations.hpp.
+
+    A step is an operation's name, and then the numbers of earlier steps or a constant as text. The
+    target and the predicted arguments come first. `results` number the value, and then the
+    gradient and the Hessian by each predicted argument in turn.
+    """
+
+    steps: tuple[tuple[str | int, ...], ...]
+    results: tuple[int, ...]
 
 
 class Statistic(NamedTuple):
     """A kernel, and how its elements combine. Losses that need equal statistics share the sum.
 
     `levels` has one level for each head, if the kernel has heads. `bounds` hold every element.
+    A user's formula has a `program`, and a sum has `terms`, each with its factor.
     """
 
     kernel: str
@@ -18,6 +37,8 @@ class Statistic(NamedTuple):
     levels: tuple[float, ...] = ()
     reducer: Literal["total", "largest", "variance"] = "total"
     bounds: tuple[float, float] = (-math.inf, math.inf)
+    program: Program | None = None
+    terms: tuple[tuple[float, "Statistic"], ...] = ()
 
 
 def magnitude(
@@ -67,8 +88,8 @@ class Argument(NamedTuple):
     link: Link = "identity"
     # Losses that are evaluated together must agree on this and on the link.
     meaning: str = "a value"
-    # Its unit is the target's to this power.
-    power: int = 1
+    # Its unit is the target's to this power, or is unknown.
+    power: int | None = 1
 
 
 TARGET = Argument("y_true")
@@ -85,6 +106,8 @@ class Measure:
     predicted: tuple[Argument, ...] = (PREDICTION,)
     # An element's loss also reads the neighbouring heads.
     ties_heads: bool = False
+    # What a NaN from present inputs says of the loss.
+    nan_means: str = "has no limit"
 
     @property
     def levels(self) -> tuple[float, ...]:
@@ -127,7 +150,8 @@ class Estimate(NamedTuple):
 #   robust      curved near a perfect fit, and straight or flat far from it
 #   kinked      straight on either side of a corner
 #   logarithm   a likelihood of a positive mean, trained under the log link
-Curvature: TypeAlias = Literal["quadratic", "smooth", "robust", "kinked", "logarithm"]
+#   measured    any of these, in every argument: a formula or a sum, whose slopes must be probed
+Curvature: TypeAlias = Literal["quadratic", "smooth", "robust", "kinked", "logarithm", "measured"]
 
 
 @dataclass(frozen=True, kw_only=True)
