@@ -13,6 +13,7 @@ from fusedloss._engine._public import public_class as public_class
 from fusedloss._engine._public import publish
 from fusedloss._engine._runtime import get_num_threads, info, set_num_threads
 from fusedloss._inputs import InputError
+from fusedloss._losses.composed import Custom, Sum
 from fusedloss._losses.dispersion import GammaNLL, NegativeBinomialNLL
 from fusedloss._losses.likelihood import (
     GaussianCRPS,
@@ -59,6 +60,7 @@ __all__ = [
     "Accumulator",
     "Bias",
     "Cauchy",
+    "Custom",
     "Diagnosis",
     "EpsilonInsensitive",
     "Expectile",
@@ -80,6 +82,7 @@ __all__ = [
     "PseudoHuber",
     "SmoothL1",
     "StudentTNLL",
+    "Sum",
     "Tukey",
     "Tweedie",
     "diagnose",

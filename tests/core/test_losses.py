@@ -10,7 +10,7 @@ from table import CASES, DIFFERENTIABLE, ELEMENTWISE, flatten
 
 def test_every_loss_has_a_row():
     exported = {getattr(fl, name) for name in fl.__all__ if name[0].isupper()}
-    losses = {kind for kind in exported if issubclass(kind, fl.Loss)} - {fl.Loss}
+    losses = {kind for kind in exported if issubclass(kind, fl.Loss)} - {fl.Loss, fl.Custom, fl.Sum}
     assert losses == {type(case.loss) for case in CASES}
 
 

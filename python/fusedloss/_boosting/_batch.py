@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fusedloss._boosting import _curvature, _start
+from fusedloss._boosting import _curvature, _measured, _start
 from fusedloss._boosting._curvature import Column
 from fusedloss._boosting._traits import traits_of
 from fusedloss._boosting._workers import Array, Rows, Workers
@@ -133,7 +133,8 @@ class Batch:
                         *(_table(each).T[own] for each in (self.p, grad, hess)), strict=True
                     )
                     columns = [Column(y, p, self.w, g, h) for p, g, h in parts]
-                    pooled |= _curvature.fill(loss, columns, rows)
+                    is_measured = traits_of(loss).arguments[0].curvature == "measured"
+                    pooled |= (_measured if is_measured else _curvature).fill(loss, columns, rows)
                     if least_gain:
                         magnifications += [
                             _curvature.magnification(each, rows, least_gain) for each in columns

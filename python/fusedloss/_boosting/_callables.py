@@ -68,15 +68,9 @@ class BaseMetric(_OfLoss):
 
     def _default_name(self) -> str:
         """Metrics of one name share a record, so it differs by loss and from the built-in ones."""
-        defaults = type(self.loss)()._parameters()
-        changed = (
-            f"{key}={value}"
-            for key, value in self.loss._parameters().items()
-            if value != defaults[key]
-        )
         # XGBoost maximises a metric whose name begins with "pre", and splits its log at spaces.
         prefix = "prediction" if self._higher_is_better else "fusedloss"
-        return re.sub(r"[ ()]", "", "_".join((prefix, type(self.loss).__name__.lower(), *changed)))
+        return re.sub(r"[\s():]", "", f"{prefix}_{self.loss._label()}")
 
     def _value(self, batch: Batch) -> float:
         return abs(batch.value()) if batch.traits.best == "zero" else batch.value()

@@ -27,7 +27,7 @@ def best_start(loss: Loss, y: Array, w: Array, offsets: Array) -> Array:
     best = np.ravel(loss.best_constant(y, sample_weight=w))
     if best[-1] == -np.inf and loss._description.predicted[-1].power == 0:
         best[-1] = _LOG_OF_LITTLE_DISPERSION - max(best[0], 0)
-    best = np.where(best == -np.inf, _LOG_OF_NOTHING, best)
+    best = np.where(np.isinf(best), -np.sign(best) * _LOG_OF_NOTHING, best)
     start: Array = best - np.average(offsets, axis=0, weights=w)
     lowest = [argument.lowest for argument in traits.arguments]
     for i in np.flatnonzero(np.ptp(offsets, axis=0)):

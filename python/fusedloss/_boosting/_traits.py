@@ -4,11 +4,15 @@ import functools
 import math
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from fusedloss._engine._description import Curvature
 from fusedloss._losses.loss import Loss
 
 # How far inside the edge of its domain a prediction is held.
 _INSIDE = 1e-6
+# The sizes of residual at which a formula's shape is read.
+_SIZES = np.exp2(np.arange(-120, 120, 1 / 16))
 
 
 class Argument(NamedTuple):
@@ -53,14 +57,18 @@ def traits_of(loss: Loss) -> Traits:
     location, *spreads = described.predicted
     heads = stand_in._each_head()
     estimates = heads[0]._description.estimates
+    curvature, jumps = described.curvature, False
+    if curvature == "measured" and described.of_residual and not (spreads or described.heads):
+        curvature, jumps = _shape_of(stand_in)
     first = Argument(
-        described.curvature,
+        curvature,
         location.link,
         level=estimates.parameters[0] if estimates and estimates.statistic == "quantile" else 0.5,
         lowest=location.lowest + _INSIDE if location.lowest < 0 else -math.inf,
         weight=0.5 if described.is_deviance else 1,
     )
-    further = (Argument("logarithm", each.link, each.name) for each in spreads)
+    of_spread: Curvature = "measured" if curvature == "measured" else "logarithm"
+    further = (Argument(of_spread, each.link, each.name) for each in spreads)
 
     refusal = None
     if not described.differentiable:
@@ -70,6 +78,34 @@ def traits_of(loss: Loss) -> Traits:
             "as it grows each head's tree apart: drop crossing_penalty, "
             "and sort the predictions with fusedloss.quantiles.uncross"
         )
+    elif jumps:
+        refusal = "as it jumps, and its gradient can't show a tree the jump: make that a steep ramp"
     elif any(each.lowest >= 0 and each.link != "log" for each in described.predicted):
         refusal = 'as a sum of trees can\'t be kept positive: use link="log"'
     return Traits((first, *further), heads, described.of_residual, described.best, refusal)
+
+
+@np.errstate(all="ignore")
+def _shape_of(loss: Loss) -> tuple[Curvature, bool]:
+    """From a loss of the residual's own values: whether it is robust, and whether it jumps.
+
+    A robust loss is widened while most rows are outliers, which is fair only to a symmetric one,
+    and needed only by one whose slope fades.
+    """
+    r = np.concatenate([-_SIZES[::-1], [0], _SIZES])
+    values, slopes, bends = loss._everywhere().value_grad_hess(
+        np.zeros_like(r), r, reduction="none"
+    )
+    steepest = np.maximum(np.abs(slopes[:-1]), np.abs(slopes[1:]))
+    # Rounding in a formula's terms is taken to be far below its values at moderate residuals.
+    noise = 1e-9 * np.abs(values[np.isfinite(values) & (np.abs(r) <= 16)]).max(initial=0)
+    rises = np.abs(np.diff(values))
+    jumps = (rises > 4 * steepest * np.diff(r) + noise + 1e-2 * np.abs(values[1:])) & (
+        rises < np.inf
+    )
+
+    right, peak = slopes[r > 0], bends[len(_SIZES)]
+    is_symmetric = np.allclose(slopes, -slopes[::-1], rtol=1e-9, atol=0)
+    has_core = 0 < peak < np.inf and ((right >= 0) & (right <= 1.001 * peak * _SIZES)).all()
+    is_robust = is_symmetric and has_core and right[-1] < right.max() / 2
+    return "robust" if is_robust else "measured", bool(jumps.any())

@@ -13,7 +13,7 @@ from fusedloss._losses.loss import CATALOGUE, Loss
 
 
 def _classes() -> dict[str, type[Loss]]:
-    return {name.lower(): kind for name, kind in CATALOGUE.items()}
+    return {name.lower(): kind for name, kind in CATALOGUE.items() if not kind._is_composed}
 
 
 def catalogue() -> list[Loss]:

@@ -232,7 +232,7 @@ class Plan:
         if kind == "no_limit":
             others = (i for i in range(1 + len(measure.predicted)) if i != argument)
             beside = (call.element(i, index) for i in others)
-            return InputError(found, f"where {measure.name} has no limit", *beside)
+            return InputError(found, f"where {measure.name} {measure.nan_means}", *beside)
         if argument == 0:
             return InputError(
                 found,

@@ -1,9 +1,10 @@
 """How some losses read a call's arguments, on which they must agree."""
 
-from collections.abc import Mapping
-from typing import Any
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, cast
 
-from fusedloss._engine._description import Argument, Measure
+from fusedloss._engine._description import ANY_MEANING, Argument, Measure
 
 _ORDINALS = ("the prediction", "the third array", "the fourth array")
 
@@ -12,26 +13,26 @@ class Signature:
     """`names` are those of the target, the predicted arguments and the weights."""
 
     def __init__(self, measures: Mapping[str, Measure]) -> None:
-        heads = {n: f"{m.heads} heads" if m.heads else "one head" for n, m in measures.items()}
-        _agreed(measures, "y_pred", heads)
+        if found := disagreement([(f"{n!r}, {m.name},", m) for n, m in measures.items()]):
+            raise ValueError(f"{found}: evaluate them in separate calls")
         first = next(iter(measures.values()))
-        predicted = max((each.predicted for each in measures.values()), key=len)
-        for k, ordinal in enumerate(_ORDINALS[: len(predicted)]):
-            readers = {n: m.predicted[k] for n, m in measures.items() if len(m.predicted) > k}
-            _agreed(
-                measures, ordinal, {name: _reading(argument) for name, argument in readers.items()}
-            )
+        predicted = shared_arguments(measures.values())
         self.heads = first.heads
         self.ties_heads = any(each.ties_heads for each in measures.values())
         self.count = len(predicted)
         self.names = (first.target.name, *(each.name for each in predicted), "sample_weight")
-        self.powers = (1, *(0 if each.link == "log" else each.power for each in predicted))
-        self._positions = {"third": 1} | {
-            argument.name: k
-            for each in measures.values()
-            for k, argument in enumerate(each.predicted)
-            if k
-        }
+        powers = (0 if each.link == "log" else each.power for each in predicted)
+        # Units are compared up to the first that is unknown.
+        self.powers = cast(
+            "tuple[int, ...]", (1, *itertools.takewhile(lambda n: n is not None, powers))
+        )
+        self._positions = {"third": 1}
+        for each in measures.values():
+            for k, argument in enumerate(each.predicted[1:], 1):
+                if self._positions.setdefault(argument.name, k) != k:
+                    raise ValueError(
+                        f"the losses take {argument.name} in different places: rename it in one"
+                    )
 
     def gather(
         self, y_pred: Any, further: tuple[Any, ...], named: Mapping[str, Any]
@@ -69,11 +70,32 @@ def _reading(argument: Argument) -> str:
     return ("the logarithm of " if argument.link == "log" else "") + argument.meaning
 
 
-def _agreed(measures: Mapping[str, Measure], what: str, readings: Mapping[str, str]) -> None:
-    readers = {reading: name for name, reading in readings.items()}
-    if len(readers) > 1:
-        first, second, *_ = (
-            f"{name!r}, {measures[name].name}, reads {what} as {way}"
-            for way, name in readers.items()
+def shared_arguments(measures: Iterable[Measure]) -> tuple[Argument, ...]:
+    """The predicted arguments of measures that agree, each inside the domains of them all."""
+    columns = itertools.zip_longest(*(each.predicted for each in measures))
+    return tuple(shared([argument for argument in column if argument]) for column in columns)
+
+
+def shared(readers: list[Argument]) -> Argument:
+    first = next((each for each in readers if each.meaning != ANY_MEANING), readers[0])
+    unrestricted = Argument(first.name).needs
+    needs = dict.fromkeys(each.needs for each in readers if each.needs != unrestricted)
+    return first._replace(
+        needs=", and ".join(needs) or unrestricted, lowest=max(each.lowest for each in readers)
+    )
+
+
+def disagreement(labelled: Sequence[tuple[str, Measure]]) -> str | None:
+    """How two of the measures read an array differently, if any do."""
+    heads = {f"{m.heads} heads" if m.heads else "one head": label for label, m in labelled}
+    readings = [("y_pred", heads)]
+    for k, ordinal in enumerate(_ORDINALS):
+        readers = [(label, m.predicted[k]) for label, m in labelled if len(m.predicted) > k]
+        readings.append(
+            (ordinal, {_reading(a): label for label, a in readers if a.meaning != ANY_MEANING})
         )
-        raise ValueError(f"{first}, but {second}: evaluate them in separate calls")
+    for what, labels in readings:
+        if len(labels) > 1:
+            first, second, *_ = (f"{label} reads {what} as {way}" for way, label in labels.items())
+            return f"{first}, but {second}"
+    return None

@@ -3,6 +3,8 @@
 import dataclasses
 import functools
 import math
+import numbers
+import reprlib
 from collections.abc import Mapping
 from typing import Any, ClassVar, dataclass_transform
 
@@ -35,6 +37,8 @@ class Loss(metaclass=Public):
 
     # Parameters that make it run another kernel, for the command to try.
     _variants: ClassVar[tuple[Mapping[str, Any], ...]] = ()
+    # It is made of a user's formula or of other losses, so it has no default form.
+    _is_composed: ClassVar[bool] = False
     # Both are set on each instance.
     _description: ClassVar[Description]
     _plan: ClassVar[Plan]
@@ -46,16 +50,16 @@ class Loss(metaclass=Public):
                 f"{cls.__name__} can't subclass a loss, whose formula is a compiled kernel: "
                 "write your own with fusedloss.Custom"
             )
-        dataclasses.dataclass(frozen=True, repr=False)(cls)
+        dataclasses.dataclass(frozen=True, repr=False, init="__init__" not in vars(cls))(cls)
         if not cls.__name__.startswith("_"):
             CATALOGUE[cls.__name__] = cls
 
     def __post_init__(self) -> None:
         self._check_parameters()
-        for name, prepared in _prepared(self).items():
-            object.__setattr__(self, name, prepared)
+        for name, attribute in self._prepared().items():
+            object.__setattr__(self, name, attribute)
 
-    def __reduce__(self) -> tuple[type["Loss"], tuple[Any, ...]]:
+    def __reduce__(self) -> tuple[Any, ...]:
         return type(self), tuple(self._parameters().values())
 
     def __repr__(self) -> str:
@@ -64,6 +68,31 @@ class Loss(metaclass=Public):
             for name, value in self._parameters().items()
         )
         return f"{type(self).__name__}({listed})"
+
+    # NumPy's scalars then leave `factor * loss` to the loss.
+    __array_ufunc__: ClassVar[None] = None
+
+    def __add__(self, other: "Loss") -> "Loss":
+        """The sum of two elementwise losses, as one loss."""
+        return _sum((1, self), (1, other)) if isinstance(other, Loss) else NotImplemented
+
+    def __radd__(self, other: int) -> "Loss":
+        """`sum(losses)` starts from 0."""
+        if type(other) is int and other == 0:
+            return self
+        return NotImplemented
+
+    def __mul__(self, factor: float) -> "Loss":
+        """The loss times a finite factor > 0."""
+        return _sum((factor, self)) if isinstance(factor, numbers.Real) else NotImplemented
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, divisor: float) -> "Loss":
+        """The loss over a finite divisor > 0."""
+        if not isinstance(divisor, numbers.Real):
+            return NotImplemented
+        return self * (1 / float(divisor) if divisor else math.inf)
 
     @typed.Value
     @with_shortcut(0)
@@ -216,7 +245,39 @@ class Loss(metaclass=Public):
         """The plainest elementwise loss with the same minimiser, for a booster to train on."""
         return self
 
+    def _everywhere(self) -> "Loss":
+        """The same loss, but infinite where a formula is NaN, for a search that may stray."""
+        return self
+
+    def _label(self) -> str:
+        """A short name that differs from loss to loss."""
+        defaults = type(self)()._parameters()
+        changed = (
+            f"{k}={value}" for k, value in self._parameters().items() if value != defaults[k]
+        )
+        return "_".join((type(self).__name__.lower(), *changed))
+
+    def _stored_parameters(self) -> dict[str, Any]:
+        """As JSON, which has no tuple and no infinity."""
+        return {
+            key: list(value) if isinstance(value, tuple) else "inf" if value == math.inf else value
+            for key, value in self._parameters().items()
+        }
+
+    @classmethod
+    def _from_stored(cls, parameters: Mapping[str, Any]) -> "Loss":
+        """A parameter that a later release adds takes its default."""
+        return cls(
+            **{
+                k: math.inf if isinstance(v, str) and v == "inf" else v
+                for k, v in parameters.items()
+            }
+        )
+
     # The machinery.
+
+    def _prepared(self) -> dict[str, Any]:
+        return _prepared_once(self)
 
     def _parameters(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
@@ -229,11 +290,32 @@ class Loss(metaclass=Public):
         return compute(self._plan, call, order, reduction, axis, nan_policy, outs)
 
 
-@functools.lru_cache(maxsize=256)
-def _prepared(loss: Loss) -> dict[str, Any]:
-    """The attributes that equal losses share."""
+def write_loss(loss: Loss) -> dict[str, Any]:
+    return {"class": type(loss).__name__, "parameters": loss._stored_parameters()}
+
+
+def read_loss(class_name: Any, parameters: Any) -> Loss:
+    kind = CATALOGUE.get(class_name) if isinstance(class_name, str) else None
+    if kind is None:
+        raise ValueError(f"this release has no loss called {reprlib.repr(class_name)}")
+    if not isinstance(parameters, Mapping):
+        raise ValueError(f"parameters can't be {reprlib.repr(parameters)}")
+    return kind._from_stored(parameters)
+
+
+def _sum(*terms: tuple[float, Loss]) -> Loss:
+    from fusedloss._losses.composed import Sum
+
+    return Sum(terms)
+
+
+def prepared(loss: Loss) -> dict[str, Any]:
+    """The attributes that a loss computes with."""
     description = loss._describe()
     plan = Plan.of(description)
     # scikit-learn's scorers take a loss for a function, and ask for its name.
     own = {"__name__": description.name, "_description": description, "_plan": plan}
     return own | shortcut_attributes(plan)
+
+
+_prepared_once = functools.lru_cache(maxsize=256)(prepared)

@@ -4,7 +4,9 @@ Version 2 names only public things:
 
     format, version    "fusedloss.Accumulator" and 2
     axis, nan_policy   the constructor's
-    losses             a list of {name, class, parameters}
+    losses             a list of {name, class, parameters}. A Custom's are its name and its formula,
+                       as _losses/formula/_stored.py has it. A Sum's are its terms, a list of
+                       {factor, class, parameters}
     data               null before the first batch, and then:
       rows             how many there were
       unit             null, or the target's as text
@@ -42,7 +44,7 @@ from fusedloss._engine._description import Statistic
 from fusedloss._engine._keywords import NAN_POLICIES, NanPolicy, choice
 from fusedloss._engine._plan import Plan
 from fusedloss._inputs import Floats
-from fusedloss._losses.loss import CATALOGUE, Loss
+from fusedloss._losses.loss import Loss, read_loss, write_loss
 from fusedloss._pipelines._evaluate import plan_for
 from fusedloss._pipelines._group_labels import Labels, label_array
 from fusedloss._pipelines._groups import Summary, sorting_order
@@ -74,7 +76,7 @@ def write(contents: Contents) -> dict[str, Any]:
         "version": VERSION,
         "axis": axis,
         "nan_policy": nan_policy,
-        "losses": [_write_loss(name, loss) for name, loss in losses.items()],
+        "losses": [{"name": name} | write_loss(loss) for name, loss in losses.items()],
         "data": None if seen is None else _write_data(plan_for(losses), seen),
     }
 
@@ -103,14 +105,6 @@ def require_json(state: Mapping[str, Any], error: type[Exception]) -> None:
                 f"JSON can't hold group labels such as {reprlib.repr(key['labels'][:1])}: "
                 "use strings as the categories, or pickle the accumulator"
             )
-
-
-def _write_loss(name: str, loss: Loss) -> dict[str, Any]:
-    parameters = {
-        key: list(value) if isinstance(value, tuple) else _write_scalar(value)
-        for key, value in loss._parameters().items()
-    }
-    return {"name": name, "class": type(loss).__name__, "parameters": parameters}
 
 
 def _write_data(plan: Plan, seen: Seen) -> dict[str, Any]:
@@ -236,12 +230,7 @@ def _read_names(plan: Plan, shape: list[int], entry: Any) -> tuple[Place, tuple[
 
 def _read_loss(entry: Any) -> tuple[str, Loss]:
     name, class_name, parameters = _entries("a loss", entry, ("name", "class", "parameters"))
-    kind = CATALOGUE.get(class_name) if isinstance(class_name, str) else None
-    if kind is None:
-        raise ValueError(f"this release has no loss called {class_name!r}")
-    _expect(isinstance(parameters, Mapping), "parameters", parameters)
-    # A parameter that a later release adds takes its default.
-    return name, kind(**{key: _read_scalar(value) for key, value in parameters.items()})
+    return name, read_loss(class_name, parameters)
 
 
 def _read_labels(key: Any) -> Labels:

@@ -25,6 +25,8 @@ class Point:
     r: Array
     further: tuple[Array, ...]
     w: Array
+    # The relative spacing of the numbers that the kernels may work in.
+    spacing: float
 
     @property
     def spread(self) -> Array:
@@ -34,7 +36,7 @@ class Point:
     @property
     def name(self) -> str:
         """What messages call the loss."""
-        return type(self.loss).__name__
+        return self.loss._description.name
 
     @property
     def missing(self) -> Array:
@@ -83,7 +85,9 @@ def read(loss: Loss, call: Call, reduction: str, axis: Axis, nan_policy: str) ->
 
     single = all(_fits_float32(array) for array in call.arrays if array is not None)
     with np.errstate(all="ignore"):
-        point = Point(loss, call, y, p, np.asarray(p - y), tuple(further), w)
+        point = Point(
+            loss, call, y, p, np.asarray(p - y), tuple(further), w, 2.0**-23 if single else 2.0**-52
+        )
     return Problem(
         point,
         reduction,

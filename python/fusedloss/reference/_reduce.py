@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fusedloss._losses.composed import Custom, Sum
 from fusedloss._losses.relative import RMSLE, WAPE
 from fusedloss._losses.residual import RMSE
 from fusedloss._losses.scores import R2, ExplainedVariance, MaxError
+from fusedloss.reference._custom import custom_terms
 from fusedloss.reference._formulas import formula
 from fusedloss.reference._problem import Point, Problem, refuse
 from fusedloss.reference._special import Array, Number, Sized, add, log_ratio
@@ -91,6 +93,12 @@ def solve(problem: Problem) -> list[Sized]:
 def _terms(x: Point) -> list[Sized]:
     """The formula's terms, checked, in the order of the results, and NaN where one is missing."""
     missing = x.missing
+    if isinstance(x.loss, Custom | Sum):
+        terms = custom_terms(x.loss, x) if isinstance(x.loss, Custom) else _of_sum(x.loss, x)
+        outside = (x.w > 0) & ~missing & np.isnan(terms[0].value)
+        refuse(x.call, 1, outside, f"there {x.name} {x.loss._description.nan_means}")
+        return [term.each(lambda part: np.where(missing, np.nan, part)) for term in terms]
+
     terms = [term if isinstance(term, Sized) else add(term) for term in formula(x.loss, x)]
     terms = [term.each(lambda part: np.where(missing, np.nan, part)) for term in terms]
     undecided = np.isinf(x.y) & (x.y == x.p) | np.isinf(x.r) & np.isposinf(x.further).any(axis=0)
@@ -109,6 +117,17 @@ def _terms(x: Point) -> list[Sized]:
         for grad, hess, unit in zip(grads, terms[2::2], units, strict=True)
     )
     return [terms[0], *grads, *hessians]
+
+
+def _of_sum(loss: Sum, x: Point) -> list[Sized]:
+    count = len(x.further) + 1
+    totals = np.zeros((1 + 2 * count, 2, *x.p.shape))
+    for factor, term in loss.terms:
+        own = len(term._description.predicted)
+        places = [0, *range(1, 1 + own), *range(1 + count, 1 + count + own)]
+        found = _terms(replace(x, loss=term, further=x.further[: own - 1]))
+        totals[places] += factor * np.array([np.broadcast_arrays(*each, x.p)[:2] for each in found])
+    return [Sized(*map(np.asarray, total)) for total in totals]
 
 
 def _mean(x: Point, slices: Slices, terms: list[Sized]) -> tuple[Sized, list[Sized], Array]:

@@ -1,0 +1,1 @@
+"""A user's formula as data: how it is traced, stored, understood and differentiated."""
