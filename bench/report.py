@@ -30,6 +30,7 @@ SECTIONS = {
     "boosting-quality": "boosting_quality.py --sample 200 --seed 3",
     "choosing": "choosing.py",
     "linear_fits": "linear_fits.py",
+    "composed": "composed.py",
     "linear_objective": "linear_objective.py",
 }
 LIBRARIES = ("numpy", "torch", "jax", "scikit-learn", "numba", "polars", "pandas", "dask")
