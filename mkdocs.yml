@@ -14,6 +14,7 @@ theme:
 nav:
   - index.md
   - losses.md
+  - custom.md
   - keywords.md
   - inputs.md
   - choosing.md
