@@ -25,13 +25,8 @@ using ThreadRoom = void* (*)(size_t bytes);
 // slots in the first-level cache. Each holds several vectors. The slots begin with the target, the
 // predicted arguments and the constants.
 struct Instruction {
-  // The value of `held` if every operand is in a slot, and of `to` if the result needs none.
-  static constexpr uint32_t none_held = 3, nowhere = ~uint32_t{0};
-
-  // `held` is the operand that the accumulator has.
-  FL_INLINE static constexpr uint32_t code_of(uint32_t operation, uint32_t held) {
-    return operation * (none_held + 1) + held;
-  }
+  // The value of `to` if the result needs no slot.
+  static constexpr uint32_t nowhere = ~uint32_t{0};
 
   uint32_t code, from[3], to;
 };

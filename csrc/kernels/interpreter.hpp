@@ -25,12 +25,38 @@ template <Operation Which>
   }
 }
 
-template <Operation Which, uint32_t Held>
+template <unsigned Sources, size_t K>
+FL_INLINE Slot operand(const Slot& held, T* slots, const Instruction& next) {
+  if constexpr (source_of(Sources, K) == Source::held) {
+    return held;
+  } else if constexpr (source_of(Sources, K) == Source::constant) {
+    return static_cast<double>(*slot_at(slots, next.from[K]));
+  } else {
+    return Slot::load(slot_at(slots, next.from[K]));
+  }
+}
+
+consteval bool is_used(Operation operation, unsigned sources) {
+  int held = 0;
+  for (size_t k = 0; k < most_operands; ++k) {
+    if (source_of(sources, k) == Source::held) held += can_hold(operation, k) ? 1 : 2;
+  }
+  return held == (operation == Operation::load ? 0 : 1);
+}
+
+template <Operation Which, unsigned Sources>
 FL_INLINE void apply_arithmetic(Slot& held, T* slots, const Instruction& next) {
-  if constexpr (Held < arity(Which) || Held == Instruction::none_held) {
-    held = operate<Which>(Held == 0 ? held : Slot::load(slot_at(slots, next.from[0])),
-                          Held == 1 ? held : Slot::load(slot_at(slots, next.from[1])),
-                          Held == 2 ? held : Slot::load(slot_at(slots, next.from[2])));
+  if constexpr (!is_used(Which, Sources)) {
+    __builtin_unreachable();
+  } else if constexpr (arity(Which) == 1) {
+    held = operate<Which>(operand<Sources, 0>(held, slots, next), held, held);
+  } else if constexpr (arity(Which) == 2) {
+    held = operate<Which>(operand<Sources, 0>(held, slots, next),
+                          operand<Sources, 1>(held, slots, next), held);
+  } else {
+    held = operate<Which>(operand<Sources, 0>(held, slots, next),
+                          operand<Sources, 1>(held, slots, next),
+                          operand<Sources, 2>(held, slots, next));
   }
 }
 
@@ -39,14 +65,16 @@ FL_INLINE void apply_arithmetic(Slot& held, T* slots, const Instruction& next) {
   for (; next != end; ++next) {
     // clang-format off
     switch (next->code) {
-#define FL_CODE(name, position) Instruction::code_of(static_cast<uint32_t>(Operation::name), position)
-#define FL_CASE(name, position)                                        \
-      case FL_CODE(name, position):                                    \
-        apply_arithmetic<Operation::name, position>(held, slots, *next); \
+#define FL_CASE(name, sources)                                         \
+      case code_of(Operation::name, sources):                          \
+        apply_arithmetic<Operation::name, sources>(held, slots, *next); \
         break;
-#define FL_CASES(name, ...) FL_CASE(name, 0) FL_CASE(name, 1) FL_CASE(name, 2) FL_CASE(name, 3)
+#define FL_CASES_1(name, k) FL_CASE(name, k) FL_CASE(name, (k) + 1) FL_CASE(name, (k) + 2)
+#define FL_CASES_2(name, k) FL_CASES_1(name, k) FL_CASES_1(name, (k) + 3) FL_CASES_1(name, (k) + 6)
+#define FL_CASES_3(name, k) FL_CASES_2(name, k) FL_CASES_2(name, (k) + 9) FL_CASES_2(name, (k) + 18)
+#define FL_CASES(name, count, ...) FL_CASES_##count(name, 0)
 #define FL_CALL(name, ...)                                             \
-      case FL_CODE(name, Instruction::none_held):                      \
+      case code_of(Operation::name, 0):                                \
         apply_function<Operation::name>(slot_at(slots, next->from[0]), \
             slot_at(slots, next->from[1]),                             \
             slot_at(slots, next->from[2]), slot_at(slots, next->to));  \
@@ -56,8 +84,10 @@ FL_INLINE void apply_arithmetic(Slot& held, T* slots, const Instruction& next) {
       FL_FUNCTIONS(FL_CALL)
 #undef FL_CALL
 #undef FL_CASES
+#undef FL_CASES_3
+#undef FL_CASES_2
+#undef FL_CASES_1
 #undef FL_CASE
-#undef FL_CODE
       default: __builtin_unreachable();
     }
     // clang-format on
@@ -107,11 +137,20 @@ struct Interpreted : Traits {
     at.p.store(slot_at(slots, prediction));
     if constexpr (Predicted > 1) at.further[0].store(slot_at(slots, prediction + 1));
     if constexpr (Predicted > 2) at.further[1].store(slot_at(slots, prediction + 2));
+    Slot inputs = fma(at.y, Slot(0.0), at.p);
+    if constexpr (Predicted > 1) inputs = fma(inputs, Slot(0.0), at.further[0]);
+    if constexpr (Predicted > 2) inputs = fma(inputs, Slot(0.0), at.further[1]);
+    const bool are_finite = xsimd::all(((inputs * 0.0).folded() == 0.0).lanes);
     interpret(begin, end, slots);
-    Slot checked = watching(slot_at(slots, target), Slot::load(results[value]));
-    checked = watching_argument(0, checked);
-    if constexpr (Predicted > 1) checked = watching_argument(1, checked);
-    if constexpr (Predicted > 2) checked = watching_argument(2, checked);
+    Slot checked = Slot::load(results[value]);
+#pragma GCC unroll 1
+    for (size_t k = 0; !are_finite && k <= Predicted; ++k)
+      checked = watching(slot_at(slots, k), checked);
+#pragma GCC unroll 3
+    for (size_t k = 0; k < Predicted; ++k) {
+      if constexpr (Order > 0) checked = watching(results[grad + k], checked);
+      if constexpr (Order > 1) checked = watching(results[hess + k], checked);
+    }
     return {
         checked,
         {results[grad]},
@@ -123,13 +162,6 @@ struct Interpreted : Traits {
   // Any input or derivative that is not finite makes the value NaN, whatever the formula does.
   FL_INLINE static Slot watching(const T* slot, const Slot& x) {
     return fma(Slot::load(slot), Slot(0.0), x);
-  }
-
-  [[nodiscard]] FL_INLINE Slot watching_argument(size_t k, Slot x) const {
-    x = watching(slot_at(slots, prediction + k), x);
-    if constexpr (Order > 0) x = watching(results[grad + k], x);
-    if constexpr (Order > 1) x = watching(results[hess + k], x);
-    return x;
   }
 };
 

@@ -8,6 +8,7 @@ namespace fusedloss {
 // Each line is X(name, arity, cost, result from a, b and c). A condition is 1 or 0.
 //   product  multiplies derivatives: in the wide type, 0 times anything is 0
 //   chain    the same, but on vectors too where b is 0, as a is often infinite there
+//   share    is 1 where a is below b, 0 where it is above c, and a half at a tie
 //   doubt    is a, unless vectors could not work out b, which a comparison would hide
 // clang-format off
 #define FL_ARITHMETIC(X)                                                \
@@ -22,7 +23,9 @@ namespace fusedloss {
   X(maximum, 2, 1, functions::maximum(a, b))                            \
   X(less, 2, 1, select(a < b, V(1.0), V(0.0)))                          \
   X(less_equal, 2, 1, select(a <= b, V(1.0), V(0.0)))                   \
+  X(share, 3, 1, select(a < b, V(1.0), select(a > c, V(0.0), V(0.5))))  \
   X(where, 3, 1, select(a != 0.0, b, c))                                \
+  X(load, 1, 1, a)                                                      \
   X(absolute, 1, 1, abs(a))                                             \
   X(sign, 1, 1, select(abs(a) > 0.0, times_sign(V(1.0), a), a))         \
   X(square, 1, 1, a * a)                                                \
@@ -75,6 +78,31 @@ FL_INLINE constexpr size_t arity(Operation operation) {
   constexpr size_t arities[] = {FL_OPERATIONS(FL_ARITY)};
 #undef FL_ARITY
   return arities[static_cast<size_t>(operation)];
+}
+
+// Where an instruction finds an operand. Loads bound the speed, and a constant needs only one.
+enum class Source : unsigned char { slot, held, constant };
+
+// `sources` has a digit in base 3 for each operand.
+constexpr unsigned source_patterns = 27;
+
+FL_INLINE constexpr unsigned source_digit(size_t operand) {
+  return operand == 0 ? 1 : operand == 1 ? 3 : 9;
+}
+
+FL_INLINE constexpr Source source_of(unsigned sources, size_t operand) {
+  return static_cast<Source>(sources / source_digit(operand) % 3);
+}
+
+// Each pattern costs build time. So the accumulator supplies exactly one operand, after a `load` if
+// need be, and of three operands only the likely ones.
+FL_INLINE constexpr bool can_hold(Operation operation, size_t operand) {
+  if (operation == Operation::where) return operand != 1;
+  return operand == 0 || (operation != Operation::share && operation != Operation::doubt);
+}
+
+FL_INLINE constexpr unsigned code_of(Operation operation, unsigned sources) {
+  return static_cast<unsigned>(operation) * source_patterns + sources;
 }
 
 template <class V>

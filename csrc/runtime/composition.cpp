@@ -101,20 +101,39 @@ class Assembly {
   int cost = 0;
 
  private:
-  // Which operand of `step` the accumulator supplies, if it holds the result of step `held`.
-  static uint32_t position_of(uint32_t held, const Step& step) {
-    const auto operands = operands_of(step);
-    const auto found = std::ranges::find(operands, held);
-    if (is_function(step.operation) || found == operands.end()) return Instruction::none_held;
-    return static_cast<uint32_t>(found - operands.begin());
+  // Which operand of `step` the accumulator can supply, if it holds the result of step `held`.
+  static std::optional<size_t> position_of(uint32_t held, const Step& step) {
+    for (size_t k = 0; k < arity(step.operation) && !is_function(step.operation); ++k) {
+      if (step.operands[k] == held && can_hold(step.operation, k)) return k;
+    }
+    return {};
+  }
+
+  [[nodiscard]] unsigned stored_source(uint32_t operand) const {
+    return static_cast<unsigned>(is_constant(steps_[operand].operation) ? Source::constant
+                                                                        : Source::slot);
+  }
+
+  // Loads the first operand if the accumulator has none. A function reads only slots.
+  unsigned gather(const Step& step, uint32_t held) {
+    if (is_function(step.operation)) return 0;
+    const std::optional<size_t> position = position_of(held, step);
+    if (const uint32_t first = step.operands[0]; !position) {
+      instructions_.push_back(
+          {code_of(Operation::load, stored_source(first)), {slots_[first]}, Instruction::nowhere});
+    }
+    unsigned sources = 0;
+    for (size_t k = 0; k < arity(step.operation); ++k) {
+      const bool is_held = k == position.value_or(0);
+      sources += (is_held ? static_cast<unsigned>(Source::held) : stored_source(step.operands[k])) *
+                 source_digit(k);
+    }
+    return sources;
   }
 
   void add(uint32_t i, uint32_t held, const Step* following) {
     const Step& step = steps_[i];
-    Instruction made{
-        Instruction::code_of(static_cast<uint32_t>(step.operation), position_of(held, step)),
-        {},
-        Instruction::nowhere};
+    Instruction made{code_of(step.operation, gather(step, held)), {}, Instruction::nowhere};
     for (size_t k = 0; k < arity(step.operation); ++k) {
       const uint32_t operand = step.operands[k];
       made.from[k] = slots_[operand];
@@ -123,8 +142,7 @@ class Assembly {
       if (--readers_[operand] == 0 && has_own_slot) free_.push_back(slots_[operand]);
     }
     const bool is_passed_on = readers_[i] == 1 && !is_function(step.operation) &&
-                              following != nullptr &&
-                              position_of(i, *following) != Instruction::none_held;
+                              following != nullptr && position_of(i, *following);
     if (!is_passed_on) {
       if (free_.empty()) free_.push_back(slot_count_++);
       made.to = slots_[i] = free_.back();
@@ -223,6 +241,7 @@ Statistic formula_statistic(std::vector<Step> steps, const std::vector<uint32_t>
     const Step& step = steps[i];
     require((step.operation == Operation::argument) == (i <= predicted),
             "a formula begins with its arguments");
+    require(step.operation != Operation::load, "loads are the assembly's to add");
     require(std::ranges::all_of(step.operands, [&](size_t each) { return each == 0 || each < i; }),
             "a step reads only earlier steps");
     made.fits_float =

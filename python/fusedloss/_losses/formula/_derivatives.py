@@ -95,6 +95,10 @@ def _derivatives(build: Builder, name: str, value: int, *of: _Jet) -> tuple[int,
             return build.where(a.value, b.first, c.first), build.where(a.value, b.second, c.second)
         case "minimum" | "maximum":
             return _of_extreme(build, name, a, b)
+        case "clip" if b.value == build.constant(-math.inf):
+            return _of_extreme(build, "minimum", a, c)
+        case "clip" if c.value == build.constant(math.inf):
+            return _of_extreme(build, "maximum", a, b)
         case "clip":
             raised = _Jet(build("maximum", a.value, b.value), *_of_extreme(build, "maximum", a, b))
             return _of_extreme(build, "minimum", raised, c)
@@ -120,14 +124,13 @@ def _inverse(build: Builder, step: int) -> int:
 
 def _of_extreme(build: Builder, name: str, a: _Jet, b: _Jet) -> tuple[int, int]:
     """At a tie, the mean of both sides."""
-    below, above = build.less(a.value, b.value), build.less(b.value, a.value)
-    a_wins, b_wins = (below, above) if name == "minimum" else (above, below)
+    lower, higher = (a, b) if name == "minimum" else (b, a)
 
     def chosen(of_a: int, of_b: int) -> int:
         if of_a == of_b:
             return of_a
-        tie = build.times(build.plus(of_a, of_b), build.constant(0.5))
-        return build.where(a_wins, of_a, build.where(b_wins, of_b, tie))
+        shares = build.share(lower.value, higher.value), build.share(higher.value, lower.value)
+        return build.plus(*map(build.chain, (of_a, of_b), shares))
 
     return chosen(a.first, b.first), chosen(a.second, b.second)
 

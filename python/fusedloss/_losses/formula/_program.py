@@ -15,6 +15,7 @@ _FOLDED: dict[str, Callable[[float, float], float]] = {
     "multiply": operator.mul,
     "product": operator.mul,
 }
+_NEUTRAL = {"minimum": math.inf, "maximum": -math.inf}
 # On vectors these give NaN for some arguments inside their domain.
 _PARTIAL = frozenset(
     ("exp", "expm1", "log", "log1p", "expit", "logaddexp", "power", "ndtr", "log_ndtr", "gammaln")
@@ -49,6 +50,8 @@ class Builder(Steps):
                 steps = tuple(sorted(steps))
             if name in ("multiply", "product") and steps[0] == steps[1]:
                 name, steps = "square", steps[:1]
+        if name in _NEUTRAL and self.constants.get(steps[1]) == _NEUTRAL[name]:
+            return steps[0]
         if name == "multiply" and self.one in steps:
             return sum(steps) - self.one
         if name == "divide" and _has_exact_inverse(by := self.constants.get(steps[1], 0)):
@@ -59,7 +62,22 @@ class Builder(Steps):
         return step
 
     def where(self, condition: int, a: int, b: int) -> int:
-        return a if a == b else self("where", condition, a, b)
+        if a == b:
+            return a
+        (name, *left), (other, *right) = self.steps[a], self.steps[b]
+        if name == other and name in ("multiply", "product"):
+            # Choosing between two constant factors is a step that the derivatives share.
+            for common in set(left) & set(right):
+                factors = sum(left) - common, sum(right) - common
+                if self.constants.keys() >= set(factors):
+                    return self(name, common, self("where", condition, *factors))
+        return self("where", condition, a, b)
+
+    def share(self, a: int, b: int) -> int:
+        """1 where a < b, 0 where a > b, and a half at a tie."""
+        if a in self.constants and b not in self.constants:
+            return self("subtract", self.one, self.share(b, a))
+        return self("share", a, self._rounded("ceiling", b), self._rounded("floor", b))
 
     def less(self, a: int, b: int) -> int:
         return self("less", self._rounded("floor", a), self._rounded("ceiling", b))
