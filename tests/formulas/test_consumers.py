@@ -153,3 +153,16 @@ def test_pytorch():
     assert torch.autograd.gradgradcheck(module(recipe("linex")), (p, y))
     with pytest.raises(ValueError, match="no loss of the residual"):
         module(recipe("logistic"))(p, y)
+
+
+@pytest.mark.parametrize(
+    "name", ["linex", "shortage", "huber_quantile", "logistic", "mixed", "kinks", "counts", "heads"]
+)
+def test_linear_models(name):
+    pytest.importorskip("sklearn")
+    loss, y = case(name)
+    model = importlib.import_module("fusedloss.linear").Regressor(loss).fit(X, y)
+    for side in 0, 1:
+        labels, found = y[side == SIDE], model.intercept_ + side * model.coef_[..., 0]
+        least = mean_loss(loss, labels, loss.best_constant(labels))
+        assert mean_loss(loss, labels, found) == pytest.approx(least, rel=1e-6)
