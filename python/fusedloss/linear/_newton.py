@@ -220,8 +220,7 @@ def smoothed(
         most_blur = min(most_blur, 1e3 * point.blur)
         scale = min(max(abs(point.value), 1e-6 * abs(start.value - point.value)), most_blur)
         if found.converged and (point.blur <= progress.tol * scale or width <= narrowest):
-            is_best = point.value <= best.value + point.blur + 64 * EPS * abs(best.value)
-            return Found(point.coef if is_best else best.coef, True)
+            return found
         # Once the same rows stay on their kinks, the minimum moves in proportion to the width.
         coef = found.coef
         if previous is not None and found.converged:

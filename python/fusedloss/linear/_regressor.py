@@ -25,7 +25,7 @@ except ImportError as error:
         'pip install ".[sklearn]"'
     ) from error
 
-from fusedloss.linear import _methods
+from fusedloss.linear import _fitting
 from fusedloss.linear._progress import Progress
 from fusedloss.linear._reading import is_lazy, read_design, read_problem
 from fusedloss.linear._rows import Vector
@@ -119,7 +119,7 @@ class Regressor(RegressorMixin, BaseEstimator, metaclass=Public):  # type: ignor
             )
             is_small = problem.count <= _FEW_ROWS and problem.columns <= _FEW_COLUMNS
             with contextlib.nullcontext() if is_small else one_blas_thread():
-                coef, converged, spread = _methods.fit(problem, self.loss, progress)
+                coef, converged, spread = _fitting.fit(problem, self.loss, progress)
 
         for stale in ("feature_names_in_", "spread_"):
             self.__dict__.pop(stale, None)
@@ -194,7 +194,7 @@ class Regressor(RegressorMixin, BaseEstimator, metaclass=Public):  # type: ignor
         return _models.score(self.loss, *(x.compute() if is_lazy(x) else x for x in given))
 
     def _check_parameters(self) -> None:
-        _methods.refuse_unfit(self.loss)
+        _fitting.refuse_unfit(self.loss)
         alpha, tol, most = self.alpha, self.tol, self.max_iter
         if not (isinstance(alpha, float | numbers.Real) and 0 <= alpha < math.inf):
             raise ValueError(f"alpha must be a finite number ≥ 0, not {alpha!r}")
