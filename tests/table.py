@@ -227,6 +227,11 @@ class Case:
         return getattr(self.loss, "link", None) == "log"
 
     @property
+    def names(self):
+        """Of the positional arguments."""
+        return ("y_true", *(argument.name for argument in self.loss._description.predicted))
+
+    @property
     def logarithms(self):
         """The positions of the arguments that are logarithms."""
         predicted = enumerate(self.loss._description.predicted, 1)

@@ -10,7 +10,6 @@ from core.checks import assert_same_bits, each, each_dtype
 from table import CASES, ELEMENTWISE
 
 Y, P = np.arange(1.0, 7).reshape(3, 2), np.arange(2.0, 8).reshape(3, 2)
-NAMES = ["y_true", "y_pred", "(variance|scale|std|dispersion)"]
 
 
 @each_dtype
@@ -22,7 +21,7 @@ def test_outside_the_domain(case, policy, dtype, isa):
             arrays = case.sample(4200, dtype)
             arrays[position][4099:][::50] = value
             before = [array.copy() for array in arrays]
-            message = rf"{NAMES[position]}\[4099\] is {value}, but {type(case.loss).__name__}"
+            message = rf"{case.names[position]}\[4099\] is {value}, but {type(case.loss).__name__}"
             for reduction in case.reductions:
                 for call in (case.loss, case.loss.value_and_grad, case.loss.value_grad_hess):
                     with pytest.raises(ValueError, match=message):
