@@ -70,6 +70,33 @@ def test_every_form_of_matrix(isa, form, loss):
             assert_matches_reference(loss, form(features(rows, columns)), y, coef)
 
 
+@pytest.mark.parametrize(
+    "loss",
+    [
+        fl.Custom(lambda y, p: np.expm1(0.5 * (p - y)) - 0.5 * (p - y)),
+        0.7 * fl.MSE() + 0.3 * fl.MAE(),
+        fl.Pinball([0.2, 0.8], crossing_penalty=1) + fl.Expectile([0.2, 0.8]),
+    ],
+    ids=["formula", "sum", "sum with heads"],
+)
+def test_formulas_and_sums(isa, loss):
+    x, y = features(700, 3), np.linspace(-1, 2, 700)
+    coef = np.random.default_rng(0).normal(size=(4, 2) if loss._description.heads else 4)
+    assert_matches_reference(loss, x, y, coef, sample_weight=y * y, offset=y / 2, intercept=True)
+
+
+def test_a_sum_keeps_its_spread():
+    loss, x = fl.GaussianNLL() + fl.MAE(), features(90, 3)
+    assert_matches_reference(loss, x, np.arange(90), np.ones(3), variance=2.5)
+
+
+def test_what_a_formula_may_not_do():
+    with pytest.raises(TypeError, match="2 predicted arguments"):
+        Objective(fl.Custom(lambda y, mean, width: (y - mean) ** 2 * width), [[1]], [1], width=1)
+    root = fl.Custom(lambda y, p: (np.sqrt(p) - y) ** 2)
+    assert input_error(root, [[1.0], [-1.0]], [1, 1], [1])[1] == (1,)
+
+
 def test_more_heads_than_a_tile_holds():
     loss = fl.Pinball(np.linspace(0.01, 0.99, 1100), crossing_penalty=1)
     assert_matches_reference(loss, features(9, 2), np.arange(9), features(2, 1100, seed=1))
