@@ -139,7 +139,8 @@ def _from_sample(surface: Surface, coef: Vector, damping: float) -> Vector | Poi
     problem = surface.problem
     # Enough rows for each column to have some 20 elements in the sample.
     least = max(500, int(20 * problem.size * min(problem.columns / max(problem.row_size, 1), 4)))
-    count = max(min(problem.count // 24, 1000 * problem.size), least)
+    # More rows give a closer start, and so save passes, but ever fewer.
+    count = max(least, min(problem.count // 8, int(4 * math.sqrt(problem.count * problem.size))))
     is_worth = problem.hessian_cost and 4 * count <= problem.count
     if not is_worth or count * problem.row_size > problem.data.room:
         return coef
