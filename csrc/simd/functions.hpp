@@ -214,7 +214,11 @@ FL_INLINE V log_ndtr(const V& x) {
   // On the left the exponential stays outside the logarithm.
   const V area = select(left, tail.mills(),
                         tail.area(square, functions::exp(select(left, V(0.0), square * -0.5))));
-  const V logarithm = log_near_one(select(left, area, 1.0 - area), select(left, area - 1.0, -area));
+  // Where 1 − area is under √½ its rounding would count, but twice it, less 1, is exact.
+  const V halvings = select((x >= 0.0) & (area > 0.2929), V(1.0), V(0.0));
+  const V less_one = select(left, area - 1.0, fnma(area, halvings + 1.0, halvings));
+  const V logarithm =
+      fnma(halvings, V(log_two), log_near_one(select(left, area, less_one + 1.0), less_one));
   return select(left, fnma(x * 0.5, x, logarithm), logarithm);
 }
 

@@ -32,7 +32,11 @@ UNARY = {
     "expit": (special.expit, lambda x: 1 / (1 + mp.exp(-x)), [(-3, 3), (-50, 50), (-740, 740)]),
     "erf": (special.erf, mp.erf, [(-1e-4, 1e-4), (-2, 2), (-7, 7), (-40, 40)]),
     "ndtr": (special.ndtr, mp.ncdf, [(-1, 1), (-4, 4), (-12, 12), (-39, 39)]),
-    "log_ndtr": (special.log_ndtr, log_ndtr, [(-1, 1), (-4, 4), (-12, 12), (-1e4, 0), (0, 39)]),
+    "log_ndtr": (
+        special.log_ndtr,
+        log_ndtr,
+        [(0, 0.6), (-1, 1), (-4, 4), (-12, 12), (-1e4, 0), (0, 39)],
+    ),
     "gammaln": (
         special.gammaln,
         lambda x: mp.loggamma(x).real,

@@ -84,7 +84,9 @@ class Loss(metaclass=Public):
 
     def __mul__(self, factor: float) -> "Loss":
         """The loss times a finite factor > 0."""
-        return _sum((factor, self)) if isinstance(factor, numbers.Real) else NotImplemented
+        if not isinstance(factor, numbers.Real):
+            return NotImplemented
+        return _sum((factor, self))
 
     __rmul__ = __mul__
 
