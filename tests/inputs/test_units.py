@@ -73,7 +73,7 @@ def test_the_unit_of_a_spread(quantity, loss, right, wrong):
 def test_a_logarithm_has_no_unit(quantity):
     loss, y = fl.Poisson("log"), quantity([1, 2], "kg")
     assert loss(y, quantity([0, 1], "")) == loss([1, 2], [0, 1])
-    with pytest.raises(ValueError, match="no unit, as a logarithm"):
+    with pytest.raises(ValueError, match="needs no unit"):
         loss(y, quantity([0, 1], "g"))
 
 

@@ -13,7 +13,7 @@ _ATTRIBUTES: dict[str | None, str] = {"astropy": "unit", "pint": "units", "unyt"
 
 
 def check_units(arguments: Mapping[str, Any], powers: Sequence[int]) -> Any:
-    """Each argument must have the target's unit to its power, which is 0 for a logarithm.
+    """Each argument must have the target's unit to its power, or none at the power 0.
 
     Returns that unit, or None if no argument shows it. Plain numbers suit any unit.
     """
@@ -34,7 +34,7 @@ def check_units(arguments: Mapping[str, Any], powers: Sequence[int]) -> Any:
         if name != list(arguments)[1] and power:
             suitable.append(step**power)
         if not any(_same(unit, each) for each in suitable):
-            needed = {0: "no unit, as a logarithm", 1: "the same unit", 2: "that unit's square"}
+            needed = {0: "no unit", 1: "the same unit", 2: "that unit's square"}
             raise ValueError(
                 f"{first} is in {_text(base)} and {name} is in {_text(unit)}, but {name} needs "
                 f"{needed[power]}: nothing is converted, so use {name}.to(...)"
