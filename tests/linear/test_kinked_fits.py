@@ -53,6 +53,26 @@ def test_pinball_reaches_the_linear_programs_loss(kind, tau, rows):
     assert objective(model, wild, y) == exactly(least_pinball(X, y, tau))
 
 
+@pytest.mark.parametrize("unit", [1e9, 1e13, 1e100])
+@pytest.mark.parametrize("loss", [fl.Huber(), fl.LogCosh()], ids=repr)
+def test_a_robust_loss_of_huge_targets_is_fitted_as_the_mae_that_it_is(loss, unit):
+    X, signal, rng = features()
+    y = targets("normal", signal, rng)
+    model = Regressor(loss).fit(X, y * unit)
+    assert objective(model, X, y * unit) == exactly(2 * unit * least_pinball(X, y, 0.5))
+
+
+def test_many_ties_on_the_fit_cost_few_iterations():
+    rng = np.random.default_rng(0)
+    X = one_hot(rng, 20_000, 25)
+    y = rng.poisson(0.6, 20_000)
+    model = Regressor(fl.MAE(), max_iter=60).fit(X, y)
+    least = sum(
+        np.abs(own - np.median(own)).sum() for own in (y[X.indices == k] for k in range(25))
+    )
+    assert objective(model, X, y) == exactly(least / 20_000)
+
+
 def test_quantile_coefficients_match_the_peers():
     sm = pytest.importorskip("statsmodels.api")
     X, signal, rng = features()

@@ -126,7 +126,7 @@ def _fit_band(problem: Problem, sample: Any, coef: Vector, progress: Progress) -
         wrong, missed = sided.sum(_misplaced, linear)
         if missed <= 1e-3 * progress.tol * problem.weight * rounding or progress.is_spent:
             return found if found.converged or progress.is_spent else None
-        if wrong > 3 * sample.count:
+        if wrong > 3 * sample.count or not found.converged:
             break
         sided = sided.map(_corrected, linear)
     return None

@@ -25,7 +25,8 @@ def interior_point(problem: Any, coef: Vector, progress: Progress) -> Found:
     rows = problem.data.rows
     design = rows.design
     residuals = rows.margins(problem.linear(coef)) - rows.y
-    unit = typical(residuals[:: len(residuals) // 256 + 1]) or problem.unit
+    start, start_residuals = coef, residuals.copy()
+    unit = _scale(residuals[:: len(residuals) // 256 + 1], problem.unit)
     signs = np.repeat([[1.0], [-1.0]], len(residuals), axis=1)
     inside = np.where(rows.level > 0, rows.level, 0.5)
     lowest = -rows.w * rows.level
@@ -96,7 +97,15 @@ def interior_point(problem: Any, coef: Vector, progress: Progress) -> Found:
         residuals += primal * moved
         parts -= primal * lose
         slack -= dual * turn
-    return Found(coef, False)
+    # On its way, the method may be further from the minimum than it began.
+    before, after = ((rows.w * ((r > 0) - rows.level)) @ r for r in (start_residuals, residuals))
+    return Found(coef if after <= before else start, False)
+
+
+def _scale(residuals: Vector, of_targets: float) -> float:
+    """That of the residuals, apart from the tied targets that the start all but passes through."""
+    others = typical(residuals[np.abs(residuals) > 1e-4 * of_targets])
+    return max(typical(residuals), min(others, of_targets)) or of_targets
 
 
 def _lengths(problem: Problem, *largest_shares: float) -> tuple[float, float]:

@@ -60,9 +60,11 @@ def minimise(
             most=_PATIENCE,
             may_have_kinks=is_formula,
         )
-        if found.converged or progress.is_spent:
-            return found
         coef = found.coef
+        may_be_sharp = described.of_residual and (is_formula or described.curvature == "robust")
+        is_sure = found.converged and not (may_be_sharp and _is_sharp(problem, terms, coef))
+        if is_sure or progress.is_spent:
+            return Found(coef, is_sure)
     problem.require_examined()
     if surface.at(coef, 1).value == math.inf:
         raise ValueError(
@@ -164,6 +166,11 @@ def _from_sample(surface: Surface, coef: Vector, damping: float) -> Vector | Poi
     return point if is_as_expected or point.value < surface.at(coef, 1).value else coef
 
 
+def _slopes(terms: Elements, target: float, p: Vector) -> Any:
+    no_design: Any = None
+    return terms.at(Rows(no_design, np.full_like(p, target)), p)[1]
+
+
 @functools.lru_cache(maxsize=256)
 def _is_convex(terms: Elements) -> bool:
     """Whether the gradient never falls, at predictions of every size around a few targets."""
@@ -175,14 +182,21 @@ def _is_convex(terms: Elements) -> bool:
     for target in (1.0,) if described.of_residual else (0.5, 3.0, 100.0):
         p = target * (location.link != "log") + np.concatenate([-distances[::-1], distances])
         p = p if location.link == "log" else p[p > location.lowest]
-        rows: Any = Rows(None, np.full_like(p, target))  # type: ignore[arg-type]
         try:
-            grad = terms.at(rows, p)[1]
+            grad = _slopes(terms, target, p)
         except InputError:
             return False
         if (np.diff(grad) < -1e-9 * np.abs(grad[1:])).any():
             return False
     return True
+
+
+def _is_sharp(problem: Problem, terms: Elements, coef: Vector) -> bool:
+    """Whether a convex loss bends in so narrow a range that Newton's steps can't leave it."""
+    if not _is_convex(terms):
+        return False
+    near, far = _slopes(terms, 0.0, _scatter(problem, terms, coef) * np.array([1e-7, 1]))
+    return bool(near > far / 2 > 0)
 
 
 def _scatter(problem: Problem, terms: Elements, coef: Vector) -> float:
