@@ -4,9 +4,9 @@ import functools
 from pathlib import Path
 
 import pytest
-from tests.test_docs import BLOCK
 
 import fusedloss as fl
+from test_docs import BLOCK
 
 NAMES = [
     "linex",

@@ -4,9 +4,14 @@ import importlib
 
 import numpy as np
 import pytest
-from tests.formulas.recipes import recipe
 
 import fusedloss as fl
+from formulas.recipes import recipe
+
+# Before 4.6, LightGBM's own estimators draw these from scikit-learn 1.6.
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:'force_all_finite' was renamed", "ignore:.*use `_get_tags` and `_more_tags`"
+)
 
 RNG = np.random.default_rng(0)
 SIDE = RNG.integers(0, 2, 6000)

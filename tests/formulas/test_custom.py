@@ -6,9 +6,9 @@ import pickle
 
 import numpy as np
 import pytest
-from tests.formulas.recipes import NAMES, recipe
 
 import fusedloss as fl
+from formulas.recipes import NAMES, recipe
 
 RNG = np.random.default_rng(0)
 Y, P, S, W = RNG.uniform(0.1, 3, (4, 2500))
