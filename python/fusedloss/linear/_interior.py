@@ -12,6 +12,8 @@ from fusedloss.linear._rows import InMemory, Rows, Vector
 from fusedloss.linear._surfaces import EPS
 
 _MOST_STEPS = 200
+# Once a small gap has failed its checks this often, rounding is all that is left to chase.
+_MOST_DOUBTS = 4
 # The share of the way to the boundary that a step may go.
 _BOLDNESS = 0.9995
 
@@ -24,7 +26,8 @@ def interior_point(problem: Any, coef: Vector, progress: Progress) -> Found:
     """
     rows = problem.data.rows
     design = rows.design
-    residuals = rows.margins(problem.linear(coef)) - rows.y
+    predictions = problem.linear(coef).of(design)
+    residuals = predictions - rows.y
     start, start_residuals = coef, residuals.copy()
     unit = _scale(residuals[:: len(residuals) // 256 + 1], problem.unit)
     signs = np.repeat([[1.0], [-1.0]], len(residuals), axis=1)
@@ -36,9 +39,9 @@ def interior_point(problem: Any, coef: Vector, progress: Progress) -> Found:
     slack = np.where(parts > parts[::-1], slack, rows.w - slack[::-1])
     # Outliers must not loosen the tolerance, and rounding limits it.
     farthest = 100 * unit
-    rounding = 4 * EPS * float(rows.w.sum()) * (typical(rows.y[:256]) + 1e-3 * unit)
+    rounding = 4 * EPS * float(rows.w @ (np.abs(predictions) + unit))
     first, value, whole = None, math.inf, math.inf
-    tol = progress.tol * problem.strictness
+    tol, doubts = progress.tol * problem.strictness, 0
     for _ in range(_MOST_STEPS):
         if progress.is_spent:
             break
@@ -70,7 +73,7 @@ def interior_point(problem: Any, coef: Vector, progress: Progress) -> Found:
                 and imbalance @ first.solve(imbalance) <= 1e-6 * progress.tol * rows.w.sum() * unit
             ):
                 return Found(coef, True)
-            if gap <= 1e-6 * rounding:
+            if (doubts := doubts + 1) == _MOST_DOUBTS:
                 break
 
         step = -system.solve(product + pull)
