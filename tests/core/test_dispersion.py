@@ -153,8 +153,7 @@ def test_doctor_visits_fit_far_better_than_under_poisson():
 def regressor(request):
     pytest.importorskip(request.param)
     pytest.importorskip("sklearn")
-    # LightGBM counts the rows of a leaf by their curvature, which vanishes with the dispersion.
-    own = {"verbose": -1, "min_child_samples": 0} if request.param == "lightgbm" else {}
+    own = {"verbose": -1} if request.param == "lightgbm" else {}
     kind = importlib.import_module(f"fusedloss.{request.param}").Regressor
     return functools.partial(kind, n_jobs=1, learning_rate=0.3, max_depth=2, **own)
 

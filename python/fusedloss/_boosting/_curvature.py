@@ -24,6 +24,8 @@ _LOG_DAMPING = math.exp(0.7)
 _LEAST_MEAN_CURVATURE = 0.25
 # Of a typical row's curvature. With less, LightGBM gives an outlier a leaf of its own.
 _LEAST_SHARE = 0.01
+# Of the mean curvature, for a row whose own has faded.
+_LEAST_COUNTED = 0.2
 # Of a robust loss's top curvature, which a typical row must keep.
 _CORE_SHARE = 0.25
 # In median deviations of the labels.
@@ -86,6 +88,7 @@ def _limit_steps(loss: Loss, argument: Argument, column: Column, rows: Rows) -> 
         case "logarithm":
             _logarithm(argument.weight, column)
             held = traits_of(loss).logarithmic and _hold_zeros(loss, argument.weight, column, rows)
+            held |= argument.fades and _keep_counted(column, rows)
             # A likelihood's g²/h is about 1 in its own unit, where rare events should count as few.
             return _lift(column, rows, to_unit_gain=True) or held
         case _:
@@ -137,6 +140,14 @@ def _hold_zeros(loss: Loss, weight: float, column: Column, rows: Rows) -> bool:
     least = _curvature_from_label(loss, total / total_weight) * math.sqrt(_FEW_EVENTS / count)
     floor = np.multiply(y == 0, weight * least, dtype=np.float32)
     np.maximum(hess, floor if w is None else floor * w, out=hess)
+    return True
+
+
+def _keep_counted(column: Column, rows: Rows) -> bool:
+    """LightGBM counts a leaf's rows by their curvature, and could not split off those with none."""
+    _, _, w, _, hess = column
+    least = _LEAST_COUNTED * weighted_mean(hess, rows)
+    np.maximum(hess, least if w is None else least * w, out=hess)
     return True
 
 

@@ -27,6 +27,8 @@ class Argument(NamedTuple):
     lowest: float = -math.inf
     # What turns the loss of a logarithm into a log-likelihood: a deviance is twice one.
     weight: float = 1
+    # Whether the loss levels off as it falls, as it does when a dispersion vanishes.
+    fades: bool = False
 
 
 class Traits(NamedTuple):
@@ -68,7 +70,7 @@ def traits_of(loss: Loss) -> Traits:
         weight=0.5 if described.is_deviance else 1,
     )
     of_spread: Curvature = "measured" if curvature == "measured" else "logarithm"
-    further = (Argument(of_spread, each.link, each.name) for each in spreads)
+    further = (Argument(of_spread, each.link, each.name, fades=each.power == 0) for each in spreads)
 
     refusal = None
     if not described.differentiable:
