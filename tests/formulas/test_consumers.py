@@ -171,3 +171,10 @@ def test_linear_models(name):
         labels, found = y[side == SIDE], model.intercept_ + side * model.coef_[..., 0]
         least = mean_loss(loss, labels, loss.best_constant(labels))
         assert mean_loss(loss, labels, found) == pytest.approx(least, rel=1e-6)
+
+
+def test_equal_formulas_keep_their_own_names_in_errors():
+    for name in ("first", "second"):
+        loss = fl.Custom(lambda y, p: np.sqrt(p - y), name=name)
+        with pytest.raises(fl.InputError, match=name):
+            fl.evaluate({"root": loss}, [1.0], [0.0])

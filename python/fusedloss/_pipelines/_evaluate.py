@@ -118,9 +118,11 @@ def plan_for(losses: Mapping[str, Loss]) -> Plan:
             raise TypeError(f"a loss's name must be a string, not {name!r}")
         if not isinstance(loss, Loss):
             raise TypeError(f"losses[{name!r}] must be a loss, such as MAE(), not {loss!r}")
-    return _remembered_plan(tuple(losses.items()))
+    # Equal formulas may have different names, which the plan's errors give.
+    called = [loss._description.name for loss in losses.values()]
+    return _remembered_plan(tuple(losses.items()), *called)
 
 
 @functools.lru_cache(maxsize=64)
-def _remembered_plan(losses: tuple[tuple[str, Loss], ...]) -> Plan:
+def _remembered_plan(losses: tuple[tuple[str, Loss], ...], *called: str) -> Plan:
     return Plan({name: loss._description for name, loss in losses})
