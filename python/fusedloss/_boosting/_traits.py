@@ -8,9 +8,8 @@ import numpy as np
 
 from fusedloss._engine._description import Curvature
 from fusedloss._losses.loss import Loss
+from fusedloss._pipelines._models import INSIDE
 
-# How far inside the edge of its domain a prediction is held.
-_INSIDE = 1e-6
 # The sizes of residual at which a formula's shape is read.
 _SIZES = np.exp2(np.arange(-120, 120, 1 / 16))
 
@@ -66,7 +65,7 @@ def traits_of(loss: Loss) -> Traits:
         curvature,
         location.link,
         level=estimates.parameters[0] if estimates and estimates.statistic == "quantile" else 0.5,
-        lowest=location.lowest + _INSIDE if location.lowest < 0 else -math.inf,
+        lowest=location.lowest + INSIDE if location.lowest < 0 else -math.inf,
         weight=0.5 if described.is_deviance else 1,
     )
     of_spread: Curvature = "measured" if curvature == "measured" else "logarithm"

@@ -174,7 +174,7 @@ class Design:
         return (
             (x.data, x.indices, x.indptr, *x.shape) if self.is_sparse else x,
             bool(intercept),
-            None if centre is None else np.ascontiguousarray(centre, np.float64),
+            None if centre is None else _in_order(centre),
         )
 
     def _check(self, finite: bool) -> None:
@@ -246,8 +246,14 @@ def _count(array: Any) -> int:
 
 
 def _by_head(coef: Any) -> Floats:
-    array = np.asarray(coef, np.float64)
-    return np.ascontiguousarray(array.T if array.ndim == 2 else array[None])
+    array = np.asarray(coef)
+    return _in_order(array.T if array.ndim == 2 else array[None])
+
+
+def _in_order(given: Any) -> Floats:
+    """Contiguous, and aligned, which an array from the network may not be."""
+    array = np.ascontiguousarray(given, np.float64)
+    return array if array.flags.aligned else array.copy()
 
 
 def _columns(given: Any) -> Any:

@@ -47,7 +47,7 @@ def read_rows(
     names = plan.signature.names[2:-1]
     given = {"y": y, "sample_weight": sample_weight, "offset": offset}
     given |= dict(zip(names, further, strict=True))
-    _check_labels(X, given)
+    check_row_labels(X, given)
     check_units({"y": y, "prediction": None} | {n: given[n] for n in names}, plan.signature.powers)
 
     shape = (count, loss.heads) if loss.heads else (count,)
@@ -84,7 +84,7 @@ def _plan_of(loss: Description) -> Plan:
     return Plan.of(dataclasses.replace(loss, target=target, predicted=(predicted, *further)))
 
 
-def _check_labels(X: Any, given: Mapping[str, Any]) -> None:
+def check_row_labels(X: Any, given: Mapping[str, Any]) -> None:
     """Only the indexes pair up: no other argument has the columns of X."""
     if pandas := sys.modules.get("pandas"):
         labelled = (pandas.Series, pandas.DataFrame)

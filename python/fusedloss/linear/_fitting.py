@@ -1,7 +1,5 @@
 """Fits a whole loss, with its heads, its spread or its pooling, through elementwise ones."""
 
-# mypy: disable-error-code="import-untyped"
-
 import functools
 import math
 from typing import Any, NamedTuple

@@ -3,8 +3,6 @@
 Each row is a hinge: `w` times the pinball loss at its `level`, with `y` as its knot.
 """
 
-# mypy: disable-error-code="import-untyped"
-
 import math
 from typing import Any
 

@@ -4,8 +4,6 @@ Those are the coefficients of centred columns, with the intercept last. Once a p
 `examined`, they leave out any column that the others repeat.
 """
 
-# mypy: disable-error-code="import-untyped"
-
 import copy
 import math
 from typing import Any

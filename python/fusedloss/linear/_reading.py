@@ -9,7 +9,7 @@ from sklearn.exceptions import DataConversionWarning
 
 from fusedloss._engine._description import TARGET
 from fusedloss._engine._design import Design
-from fusedloss._engine._rows import _check_labels
+from fusedloss._engine._rows import check_row_labels
 from fusedloss._inputs import Element, InputError
 from fusedloss._inputs._arrays import library_of
 from fusedloss._losses.loss import Loss
@@ -101,7 +101,7 @@ def _read_block(loss: Loss, X: Any, y_true: Any, sample_weight: Any, offset: Any
 def _read_rows(loss: Loss, X: Any, y: Any, w: Any, offset: Any, name: str) -> Rows:
     given = {name: y, "sample_weight": w, "offset": offset}
     if any(each is not None and type(each) is not np.ndarray for each in given.values()):
-        _check_labels(X, given)
+        check_row_labels(X, given)
     design = read_design(X)
     count, columns = design.shape
     if not columns:

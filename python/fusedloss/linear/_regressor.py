@@ -213,7 +213,7 @@ def _header(X: Any) -> Any:
 
 def _prediction(loss: Loss, coef: Vector, X: Any, offset: Any) -> Vector:
     design = X if hasattr(X, "gram") else read_design(X)
-    margins: Any = design.predict(coef.copy(), True)  # Aligned, even on a worker.
+    margins: Any = design.predict(coef, True)
     if not np.isfinite(margins).all():
         design.moments(None)  # It names the feature, if one is to blame.
     if offset is not None:

@@ -1,8 +1,5 @@
 """The rows that a model is fitted to, as one block in memory or as many on Dask's workers."""
 
-# mypy: disable-error-code="import-untyped"
-
-import copy
 import functools
 import math
 import operator
@@ -141,8 +138,7 @@ class OnWorkers:
 
 def _then(read: Any, work: Any, arguments: tuple[Any, ...], /, **block: Any) -> Any:
     with np.errstate(all="ignore"):
-        # Arrays may arrive unaligned from the network, and their copies are not.
-        return work(read(**block), *copy.deepcopy(arguments))
+        return work(read(**block), *arguments)
 
 
 def _in_list(rows: Rows) -> list[Rows]:

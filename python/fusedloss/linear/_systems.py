@@ -1,7 +1,5 @@
 """Solves the linear system of a Newton step: directly, or by conjugate gradients."""
 
-# mypy: disable-error-code="import-untyped"
-
 import contextlib
 import functools
 import threading
