@@ -51,7 +51,7 @@ def test_the_list_holds_every_loss():
     public = {
         kind for kind in vars(fl).values() if isinstance(kind, type) and issubclass(kind, fl.Loss)
     }
-    assert {type(loss) for loss in LOSSES + SCORES} == public - {fl.Loss}
+    assert {type(loss) for loss in LOSSES + SCORES} == public - {fl.Loss, fl.Custom, fl.Sum}
 
 
 @every_loss

@@ -114,9 +114,7 @@ def test_same_bits_for_every_thread_count_along_axes(loss, shape, dtype, isa, se
 @each(DIFFERENTIABLE[::6])
 def test_right_across_threads(case, dtype, isa, set_threads):
     set_threads(3)
-    arrays = case.sample(70_001, dtype)
-    expected = flatten(fl.reference.value_grad_hess(case.loss, *arrays))
-    assert_close(case.results(*arrays), expected, dtype)
+    assert_matches_reference(case.loss, *case.sample(70_001, dtype))
 
 
 @each_dtype

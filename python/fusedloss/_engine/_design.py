@@ -16,7 +16,7 @@ import numpy as np
 from fusedloss import _core
 from fusedloss._engine._call import Call
 from fusedloss._engine._matrix import as_matrix, check_structure, refuse_bad_feature
-from fusedloss._engine._plan import Plan
+from fusedloss._engine._plan import Plan, packed
 from fusedloss._inputs import Floats, Input, InputError, Masked, as_float64
 
 # The highest derivative, or only the diagonal of the second.
@@ -174,7 +174,7 @@ class Design:
         return (
             (x.data, x.indices, x.indptr, *x.shape) if self.is_sparse else x,
             bool(intercept),
-            None if centre is None else _in_order(centre),
+            None if centre is None else packed(centre),
         )
 
     def _check(self, finite: bool) -> None:
@@ -247,13 +247,7 @@ def _count(array: Any) -> int:
 
 def _by_head(coef: Any) -> Floats:
     array = np.asarray(coef)
-    return _in_order(array.T if array.ndim == 2 else array[None])
-
-
-def _in_order(given: Any) -> Floats:
-    """Contiguous, and aligned, which an array from the network may not be."""
-    array = np.ascontiguousarray(given, np.float64)
-    return array if array.flags.aligned else array.copy()
+    return packed(array.T if array.ndim == 2 else array[None])
 
 
 def _columns(given: Any) -> Any:

@@ -146,7 +146,7 @@ class Plan:
 
         With no axis kept the values are floats, and a mean of nothing is an error.
         """
-        states = np.ascontiguousarray(states)
+        states = packed(states)
         if states.ndim > 1 + kept:
             values = self._pooled(states, kept, nan_policy)
         else:
@@ -279,3 +279,9 @@ def _first_column(marked: NDArray[np.bool_]) -> str:
 
 def _cancelling(measure: Measure) -> ValueError:
     return ValueError(f"{measure.name} has no limit here: infinite terms cancel each other")
+
+
+def packed(given: Any) -> Floats:
+    """Contiguous, and aligned, which an array from the network may not be."""
+    array = np.ascontiguousarray(given, np.float64)
+    return array if array.flags.aligned else array.copy()

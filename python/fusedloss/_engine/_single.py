@@ -14,7 +14,7 @@ from fusedloss._engine._call import Call
 from fusedloss._engine._description import Description, Measure, Pooling, Statistic
 from fusedloss._engine._keywords import ALL_AXES, NAN_POLICIES, REDUCTIONS, Axis, NanPolicy, choice
 from fusedloss._engine._outputs import Outs, overwrites_inputs
-from fusedloss._engine._plan import Plan
+from fusedloss._engine._plan import Plan, packed
 from fusedloss._inputs import Floats
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
@@ -92,6 +92,7 @@ def gradient_of_part(
     plan: Plan, call: Call, nan_policy: NanPolicy, whole: Whole, outs: Outs
 ) -> Any:
     """The gradient, by the elements of `call`, of the mean over all the parts."""
+    whole = whole._replace(states=packed(whole.states))
     options = (1, "mean", ALL_AXES, nan_policy, call.scalars, outs, False, whole)
     return plan.run(_core.compute, call, *options)[1]
 
