@@ -81,11 +81,9 @@ def test_docstrings_are_whole(public):
     assert {name: lacks(member) for name, member in public.items() if lacks(member)} == {}
 
 
-# Before 4.6, LightGBM's own estimators draw this from scikit-learn 1.6.
-@pytest.mark.filterwarnings("ignore:'force_all_finite' was renamed")
 def test_examples_run(public, tmp_path, monkeypatch, set_threads):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("MPLBACKEND", "Agg")
+    monkeypatch.setenv("MPLBACKEND", "agg")
     skipped = None
     for name, member in public.items():
         try:

@@ -21,7 +21,7 @@ def test_a_diagnosis():
     assert (diagnosis.noise, diagnosis.loss, diagnosis.count) == ("gaussian", fl.MSE(), 40)
     assert diagnosis.fits
     assert "a bell with light tails" in str(diagnosis)
-    pytest.importorskip("matplotlib").use("Agg")
+    pytest.importorskip("matplotlib").use("agg")
     figure = diagnosis.plot()
     assert len(figure.axes) == 3
     importlib.import_module("matplotlib.pyplot").close(figure)

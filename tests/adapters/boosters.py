@@ -12,10 +12,6 @@ lightgbm = pytest.importorskip("lightgbm")
 datasets = pytest.importorskip("sklearn.datasets")
 ADAPTERS = {name: pytest.importorskip(f"fusedloss.{name}") for name in ("xgboost", "lightgbm")}
 
-# Before 4.6, LightGBM's own estimators draw these from scikit-learn 1.6.
-old_lightgbm = pytest.mark.filterwarnings(
-    "ignore:'force_all_finite' was renamed", "ignore:.*use `_get_tags` and `_more_tags`"
-)
 libraries = pytest.mark.parametrize("library", ADAPTERS)
 interfaces = pytest.mark.parametrize("interface", ["native", "sklearn"])
 

@@ -8,10 +8,8 @@ import pytest
 import fusedloss as fl
 from table import DIFFERENTIABLE
 
-from .boosters import ADAPTERS, diabetes, fit, interfaces, libraries, old_lightgbm, score, smooth
+from .boosters import ADAPTERS, diabetes, fit, interfaces, libraries, score, smooth
 from .test_boosting_training import must_be_refused
-
-pytestmark = old_lightgbm
 
 Objective = ADAPTERS["xgboost"].Objective
 TRAINABLE = [case for case in DIFFERENTIABLE if not must_be_refused(case)]

@@ -10,13 +10,10 @@ from .boosters import (
     line,
     matrix,
     native_predict,
-    old_lightgbm,
     regressor,
     smooth,
     train,
 )
-
-pytestmark = old_lightgbm
 
 
 @libraries

@@ -17,14 +17,11 @@ from .boosters import (
     line,
     matrix,
     native_predict,
-    old_lightgbm,
     regressor,
     smooth,
     train,
     xgboost,
 )
-
-pytestmark = old_lightgbm
 
 POISSON, HEADS, GAUSSIAN = fl.Poisson("log"), fl.Pinball([0.1, 0.5, 0.9]), fl.GaussianNLL("log")
 KINDS = [fl.Huber(), POISSON, HEADS, GAUSSIAN]

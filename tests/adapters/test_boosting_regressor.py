@@ -15,13 +15,10 @@ from .boosters import (
     line,
     log_of,
     native_predict,
-    old_lightgbm,
     quietly,
     regressor,
     smooth,
 )
-
-pytestmark = old_lightgbm
 
 sklearn = pytest.importorskip("sklearn")
 selection = pytest.importorskip("sklearn.model_selection")

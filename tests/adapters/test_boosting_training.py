@@ -17,12 +17,9 @@ from .boosters import (
     interfaces,
     libraries,
     line,
-    old_lightgbm,
     score,
     smooth,
 )
-
-pytestmark = old_lightgbm
 
 POISSON, DEVIANCE = fl.Poisson("log"), fl.Tweedie(1, "log")
 BUILT_IN = {

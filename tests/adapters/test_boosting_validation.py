@@ -18,14 +18,11 @@ from .boosters import (
     log_of,
     matrix,
     native_predict,
-    old_lightgbm,
     quietly,
     regressor,
     train,
     xgboost,
 )
-
-pytestmark = old_lightgbm
 
 POISSON = fl.Poisson("log")
 

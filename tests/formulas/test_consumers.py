@@ -8,11 +8,6 @@ import pytest
 import fusedloss as fl
 from formulas.recipes import recipe
 
-# Before 4.6, LightGBM's own estimators draw these from scikit-learn 1.6.
-pytestmark = pytest.mark.filterwarnings(
-    "ignore:'force_all_finite' was renamed", "ignore:.*use `_get_tags` and `_more_tags`"
-)
-
 RNG = np.random.default_rng(0)
 SIDE = RNG.integers(0, 2, 6000)
 X = SIDE[:, None].astype(float)
