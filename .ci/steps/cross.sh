@@ -50,4 +50,5 @@ check_each_isa "$([[ $other_cpu == aarch64 ]] && echo neon || echo avx2 sse2)" "
 "$python" -m pytest -q -n "$(nproc)" tests/core -k "hard_cases or properties or scores or primitives or every_length \
   or against_the_reference or hides_a_nan or gives_the_limit or same_bits_at_every_address \
   or test_products or every_form_of_matrix or (elementwise_results and not reference)"
+"$python" -m pytest -q -n "$(nproc)" tests/formulas/test_{operations,sums}.py
 bash .ci/check-objects.sh "$other_cpu" "$SCRATCH/cross"
