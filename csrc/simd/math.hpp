@@ -141,8 +141,13 @@ FL_INLINE V exp_or_zero(const V& x) {
 
 inline void split(const Wide& x, Wide& mantissa, Wide& exponent) {
   const bool special = x.number == 0 || !std::isfinite(x.number);
-  exponent = std::logb(x.number * std::sqrt(2.0L));
+  exponent = std::logb(x.number);
   mantissa = special ? 1 : std::scalbn(x.number, -static_cast<int>(exponent.number));
+  // Only now, as the largest numbers would overflow in this product.
+  if (std::abs(mantissa.number) * std::sqrt(2.0L) >= 2) {
+    mantissa = mantissa.number / 2;
+    exponent = exponent.number + 1;
+  }
 }
 
 // log x = exponent·log 2 + near + tail, where 1 + near is the mantissa of a positive x. The

@@ -300,3 +300,8 @@ def test_clamp(dtype):
 def test_nan_where(dtype):
     x = np.arange(70, dtype=dtype)
     np.testing.assert_array_equal(run("nan_where", x, x % 3), np.where(x % 3, np.nan, x))
+
+
+def test_the_wide_logarithm_reaches_the_largest_number():
+    x = np.array([np.finfo(np.longdouble).max])
+    assert errors(mp.log, x, run("log", x)).max() <= BOUNDS["log"][np.longdouble]
