@@ -88,9 +88,10 @@ def _limit_steps(loss: Loss, argument: Argument, column: Column, rows: Rows) -> 
         case "logarithm":
             _logarithm(argument.weight, column)
             held = traits_of(loss).logarithmic and _hold_zeros(loss, argument.weight, column, rows)
-            held |= argument.fades and _keep_counted(column, rows)
+            if argument.fades:
+                _keep_counted(column, rows)
             # A likelihood's g²/h is about 1 in its own unit, where rare events should count as few.
-            return _lift(column, rows, to_unit_gain=True) or held
+            return _lift(column, rows, to_unit_gain=True) or held or argument.fades
         case _:
             np.fmax(hess, grad / (p - y), out=hess, where=p != y)
     return _lift(column, rows)
@@ -143,12 +144,11 @@ def _hold_zeros(loss: Loss, weight: float, column: Column, rows: Rows) -> bool:
     return True
 
 
-def _keep_counted(column: Column, rows: Rows) -> bool:
+def _keep_counted(column: Column, rows: Rows) -> None:
     """LightGBM counts a leaf's rows by their curvature, and could not split off those with none."""
     _, _, w, _, hess = column
     least = _LEAST_COUNTED * weighted_mean(hess, rows)
     np.maximum(hess, least if w is None else least * w, out=hess)
-    return True
 
 
 def _evaluated_at(argument: Argument, column: Column, rows: Rows) -> Array:

@@ -168,7 +168,7 @@ class Regressor(lightgbm.LGBMRegressor, metaclass=Public):
         return margins if raw_score else _estimator.prediction(self.loss, margins)
 
     def predict_spread(self, X: Any, *, offset: Any = None, **options: Any) -> Array:
-        """A two-parameter loss's variance, scale or standard deviation, with the link undone.
+        """A two-parameter loss's spread, such as its variance or dispersion, with the link undone.
 
         Args:
             X: The features.

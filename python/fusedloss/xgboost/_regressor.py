@@ -152,7 +152,7 @@ class Regressor(xgboost.XGBRegressor, metaclass=Public):
         return margins if output_margin else _estimator.prediction(self.loss, margins)
 
     def predict_spread(self, X: Any, *, offset: Any = None, **options: Any) -> Array:
-        """A two-parameter loss's variance, scale or standard deviation, with the link undone.
+        """A two-parameter loss's spread, such as its variance or dispersion, with the link undone.
 
         Args:
             X: The features.
