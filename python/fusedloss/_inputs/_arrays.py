@@ -139,3 +139,8 @@ def _widened(array: NDArray[Any]) -> NDArray[Any]:
     bits = array.view(np.dtype(np.uint16).newbyteorder(array.dtype.byteorder)).astype(np.uint32)
     bits <<= 16
     return bits.view(np.float32)
+
+
+def is_lazy(given: Any) -> bool:
+    """Whether Dask would have to compute it. An xarray array in memory has no graph."""
+    return hasattr(given, "__dask_graph__") and given.__dask_graph__() is not None

@@ -17,6 +17,7 @@ from fusedloss._inputs._arrays import (
     Masked,
     all_missing,
     as_rows,
+    is_lazy,
     library_of,
     real_array,
     with_mask,
@@ -53,7 +54,7 @@ def _from_protocols(name: str, given: Any) -> Input:
         return _from_subclass(given)
     if isinstance(given, list | tuple):
         return _from_sequence(name, given)
-    if hasattr(given, "__dask_graph__") and given.__dask_graph__() is not None:
+    if is_lazy(given):
         return _refuse_dask(name, given)
     if hasattr(given, "__dlpack__") and not hasattr(given, "__array__"):
         return np.from_dlpack(given)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from fusedloss._engine._labels import factorise
 from fusedloss._inputs import Element, InputError, as_input
-from fusedloss._inputs._arrays import library_of
+from fusedloss._inputs._arrays import is_lazy, library_of
 from fusedloss._inputs._tensors import without_tensors
 
 Labels = NDArray[Any]
@@ -82,7 +82,7 @@ def common_label(old: Any, new: Any) -> Any:
 
 
 def _from_numpy(given: Any) -> Coded:
-    if hasattr(given, "__dask_graph__") and given.__dask_graph__() is not None:
+    if is_lazy(given):
         as_input("groups", given)  # Refuses it.
     # NumPy would turn [1, "1"] into equal strings, and [-1, 2**63] into floats.
     values = np.array(given, object) if isinstance(given, list | tuple) else np.asanyarray(given)

@@ -11,7 +11,7 @@ from fusedloss._engine._description import TARGET
 from fusedloss._engine._design import Design
 from fusedloss._engine._rows import check_row_labels
 from fusedloss._inputs import Element, InputError
-from fusedloss._inputs._arrays import library_of
+from fusedloss._inputs._arrays import is_lazy, library_of
 from fusedloss._losses.loss import Loss
 from fusedloss._pipelines._models import finite, offset_for, require_target
 from fusedloss.linear._problem import Problem
@@ -21,10 +21,6 @@ from fusedloss.linear._rows import Data, InMemory, OnWorkers, Rows, Vector, spre
 _SAMPLE = 256
 # Up to this many elements, reading all of X is quicker than taking a sample.
 _SMALL = 1 << 15
-
-
-def is_lazy(given: Any) -> bool:
-    return hasattr(type(given), "__dask_graph__") and given.__dask_graph__() is not None
 
 
 def read_design(X: Any) -> Design:

@@ -11,6 +11,7 @@ import numpy as np
 
 from fusedloss._engine._public import Public, publish
 from fusedloss._engine._runtime import guarded
+from fusedloss._inputs._arrays import is_lazy
 from fusedloss._losses.loss import Loss
 from fusedloss._losses.residual import MSE
 from fusedloss._pipelines import _models
@@ -27,7 +28,7 @@ except ImportError as error:
 
 from fusedloss.linear import _fitting
 from fusedloss.linear._progress import Progress
-from fusedloss.linear._reading import is_lazy, read_design, read_problem
+from fusedloss.linear._reading import read_design, read_problem
 from fusedloss.linear._rows import Vector
 from fusedloss.linear._systems import one_blas_thread
 
