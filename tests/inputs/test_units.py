@@ -60,6 +60,7 @@ def test_one_unit_by_two_names(quantity):
         (fl.LaplaceNLL(), "km", "km**2"),
         (fl.GaussianCRPS(), "km", "m"),
         (fl.GaussianNLL("log"), "", "m**2"),
+        (fl.GammaNLL(), "", "km"),
     ],
 )
 def test_the_unit_of_a_spread(quantity, loss, right, wrong):

@@ -30,9 +30,8 @@ def check_units(arguments: Mapping[str, Any], powers: Sequence[int]) -> Any:
     for name, unit, power in others:
         # Degrees Celsius have another unit for their differences, which is what a scale is.
         step = _unit_of(first, np.ones(()) * base - np.ones(()) * base)
-        suitable = [base] if power == 1 else [base**power, *[base] * (power == 0)]
-        if name != list(arguments)[1] and power:
-            suitable.append(step**power)
+        suitable = [base if power == 1 else base**power]
+        suitable.append(base if name == list(arguments)[1] else step**power)
         if not any(_same(unit, each) for each in suitable):
             needed = {0: "no unit", 1: "the same unit", 2: "that unit's square"}
             raise ValueError(
