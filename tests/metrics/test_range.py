@@ -34,7 +34,7 @@ def test_the_scale_of_the_data(name, keywords, degree, scale):
 
 
 @pytest.mark.parametrize(("name", "keywords", "_"), DEGREES)
-@pytest.mark.parametrize("size", [2.0**-1070, 2.0**1019])
+@pytest.mark.parametrize("size", [2.0**-1070, 2.0**1022])
 def test_the_unit_of_the_weights(name, keywords, _, size):
     metric, weights = getattr(metrics, name), np.array([1.0, 0.0, 3.0, 2.0])
     expected = metric(Y / 7, P / 7, sample_weight=weights, **keywords)
@@ -48,6 +48,13 @@ def test_outputs_weighted_by_their_variance(scale):
     assert metrics.r2_score(y * scale, p * scale, multioutput="variance_weighted") == close(
         expected
     )
+
+
+@pytest.mark.parametrize("metric", [metrics.r2_score, metrics.explained_variance_score])
+@pytest.mark.parametrize("tiny", [1e-155, 1e-200])
+def test_an_output_of_little_variance_whose_own_score_overflows(metric, tiny):
+    y, p = np.array([[-2, -tiny], [2, tiny]]), np.array([[-2, 1], [2, -1]])
+    assert metric(y, p, multioutput="variance_weighted") == close(0.75)
 
 
 def test_sums_over_the_outputs():

@@ -37,13 +37,13 @@ class Scaled(NamedTuple):
         return self.floats(np.where(self.mantissas[1] == 0, *self.exponents[:2]))
 
     def relative(self, row: int) -> Floats:
-        """One row, in a unit that suits its largest value."""
+        """In a unit that suits the largest value of one row."""
         if self.exponents is None:
-            return np.asarray(self.mantissas[row])
+            return self.mantissas
         largest = self.exponents[row].max(
             where=self.mantissas[row] != 0, initial=self.exponents.min()
         )
-        return np.asarray(self.floats(largest)[row])
+        return self.floats(largest)
 
     def _split(self) -> tuple[Any, Any]:
         return np.frexp(self.mantissas) if self.exponents is None else self

@@ -7,6 +7,7 @@ import numpy as np
 
 from fusedloss._engine._plan import Plan
 from fusedloss._engine._runtime import guarded
+from fusedloss._engine._scaled import average
 from fusedloss._losses import typed
 from fusedloss._losses.residual import SQUARED
 from fusedloss._losses.scores import RESIDUAL_VARIANCE, TARGET_VARIANCE
@@ -102,11 +103,15 @@ def _check_flag(force_finite: object) -> None:
 
 def _score(plan: Plan, sample: Sample, how: Multioutput, force_finite: bool) -> Any:
     found = sample.summarise(plan)
+    if isinstance(how, str) and how == "variance_weighted":
+        # An output of little weight may have a score that is beyond float64.
+        varies = found.mantissas[1] != 0
+        if varies.all() or (force_finite and varies.any()):
+            unexplained, variance = average(found.relative(1)[:, varies])
+            return float(1 - unexplained / variance)
+        how = shares_of(found.relative(1)[1]) if varies.any() else "uniform_average"
     statistics = found.for_ratio()
     unexplained, variance = statistics[0], statistics[1]
     # Unforced, a constant target gives NumPy's RuntimeWarning, as it does in scikit-learn.
     scores = share_explained(unexplained, variance) if force_finite else 1 - unexplained / variance
-    if isinstance(how, str) and how == "variance_weighted":
-        sizes = found.relative(1)
-        how = shares_of(sizes) if sizes.any() else "uniform_average"
     return combine(scores, how, sample)
