@@ -169,6 +169,8 @@ class Description(Measure):
     rounds_exponential: bool = False
     # It is twice a negative log-likelihood, less that of a perfect fit.
     is_deviance: bool = False
+    # The naive forecast's error that scales it in a backtest: "MAE" if it is in the target's unit.
+    scaled_by: Literal["MAE", "MSE", "RMSE"] | None = None
     best: Literal["lowest", "highest", "zero"] = "lowest"
 
     def __post_init__(self) -> None:

@@ -109,6 +109,7 @@ class Custom(_Composed):
             estimates=_ANYWHERE,
             curvature="measured",
             of_residual=is_of_residual(self.formula),
+            scaled_by="MAE" if is_proportional(self.formula) else None,
             nan_means="is NaN: that is outside its domain",
         )
         return (
@@ -210,6 +211,7 @@ class Sum(_Composed):
             of_residual=all(part.of_residual for part in parts),
             accuracy="digits" if any(part.accuracy == "digits" for part in parts) else "ulp",
             rounds_exponential=any(part.rounds_exponential for part in parts),
+            scaled_by="MAE" if all(part.scaled_by == "MAE" for part in parts) else None,
             nan_means=max((part.nan_means for part in parts), key=len),
         )
         is_linear = all(

@@ -123,6 +123,7 @@ class _TwoParameter(_Linked):
         spread: Literal["variance", "scale", "std"],
         estimates: Estimate,
         curvature: Curvature,
+        **more: Any,
     ) -> Description:
         """The description of a location and a spread. The link completes the kernel's name."""
         link = self._parameters()["link"]
@@ -134,6 +135,7 @@ class _TwoParameter(_Linked):
             estimates=estimates,
             curvature=curvature,
             of_residual=True,
+            **more,
         )
 
 
@@ -214,4 +216,4 @@ class GaussianCRPS(_TwoParameter):
     _takes: ClassVar[Literal["std"]]
 
     def _describe(self) -> Description:
-        return self._of(magnitude("gaussian_crps"), "std", CENTRE, "smooth")
+        return self._of(magnitude("gaussian_crps"), "std", CENTRE, "smooth", scaled_by="MAE")

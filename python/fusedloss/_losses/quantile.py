@@ -85,7 +85,8 @@ class Pinball(_Levelled):
                 "pinball_ordered_heads", self.crossing_penalty, levels=self._levels
             )
         # Quantiles don't cross, so a crossing penalty adds nothing at their minimum.
-        return self._of(statistic, Estimate("quantile", self._levels), "kinked", ties_heads=tied)
+        estimates = Estimate("quantile", self._levels)
+        return self._of(statistic, estimates, "kinked", ties_heads=tied, scaled_by="MAE")
 
 
 class Expectile(_Levelled):

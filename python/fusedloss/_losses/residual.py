@@ -44,7 +44,7 @@ class MSE(_OfResidual):
     """
 
     def _describe(self) -> Description:
-        return self._of(SQUARED, MEAN, "quadratic")
+        return self._of(SQUARED, MEAN, "quadratic", scaled_by="MSE")
 
     def _stand_in(self) -> Loss:
         return HalfSquaredError()
@@ -71,7 +71,8 @@ class RMSE(_OfResidual):
     """
 
     def _describe(self) -> Description:
-        return self._of(SQUARED, MEAN, "quadratic", pooling=Pooling(SQUARED, root=True))
+        pooling = Pooling(SQUARED, root=True)
+        return self._of(SQUARED, MEAN, "quadratic", pooling=pooling, scaled_by="RMSE")
 
     def _stand_in(self) -> Loss:
         return HalfSquaredError()
@@ -86,7 +87,7 @@ class MAE(_OfResidual):
     """
 
     def _describe(self) -> Description:
-        return self._of(ABSOLUTE, MEDIAN, "kinked")
+        return self._of(ABSOLUTE, MEDIAN, "kinked", scaled_by="MAE")
 
 
 class Huber(_OfResidual):
@@ -155,8 +156,8 @@ class SmoothL1(_OfResidual):
 
     def _describe(self) -> Description:
         if not self.beta:
-            return self._of(ABSOLUTE, MEDIAN, "kinked")
-        return self._of(magnitude("huber", self.beta, self.beta), CENTRE, "robust")
+            return self._of(ABSOLUTE, MEDIAN, "kinked", scaled_by="MAE")
+        return self._of(magnitude("huber", self.beta, self.beta), CENTRE, "robust", scaled_by="MAE")
 
     def _stand_in(self) -> Loss:
         return self if self.beta else MAE()
@@ -212,7 +213,8 @@ class EpsilonInsensitive(_OfResidual):
 
     def _describe(self) -> Description:
         estimates = Estimate("median_of_edges", (self.epsilon,))
-        return self._of(magnitude("epsilon_insensitive", self.epsilon), estimates, "kinked")
+        statistic = magnitude("epsilon_insensitive", self.epsilon)
+        return self._of(statistic, estimates, "kinked", scaled_by="MAE")
 
 
 class _Robust(_OfResidual):

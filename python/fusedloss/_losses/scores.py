@@ -70,7 +70,7 @@ class MaxError(_Score):
     """
 
     def _describe(self) -> Description:
-        return self._score(Pooling(LARGEST_ERROR), of_residual=True)
+        return self._score(Pooling(LARGEST_ERROR), of_residual=True, scaled_by="MAE")
 
 
 class Bias(_Score):
@@ -82,4 +82,4 @@ class Bias(_Score):
     """
 
     def _describe(self) -> Description:
-        return self._score(Pooling(RESIDUAL), of_residual=True, best="zero")
+        return self._score(Pooling(RESIDUAL), of_residual=True, best="zero", scaled_by="MAE")
