@@ -14,6 +14,7 @@ class Element(NamedTuple):
     place: Index
     value: Any
     shown: str
+    model: str | None = None
 
     @classmethod
     def holding(cls, argument: str, place: Index, value: Any) -> "Element":
@@ -23,7 +24,8 @@ class Element(NamedTuple):
 
     def __str__(self) -> str:
         subscript = f"[{', '.join(map(str, self.place))}]" if self.place else ""
-        return f"{self.argument}{subscript} is {self.shown}"
+        model = "" if self.model is None else f"[{self.model!r}]"
+        return f"{self.argument}{model}{subscript} is {self.shown}"
 
 
 class InputError(ValueError):
@@ -33,6 +35,7 @@ class InputError(ValueError):
         argument: The argument's name, such as `"y_pred"` or `"variance"`.
         index: The element's place in that argument, as a tuple. It is empty for a scalar.
         value: The element, or NaN if it is missing.
+        model: The name of the model that predicted it, if `y_pred` maps names to predictions.
 
     Examples:
         >>> try:
@@ -45,6 +48,7 @@ class InputError(ValueError):
     def __init__(self, element: Element, problem: str, *beside: Element) -> None:
         super().__init__(f"{' and '.join(map(str, (element, *beside)))}, {problem}")
         self.argument, self.index, self.value = element[:3]
+        self.model = next((e.model for e in (element, *beside) if e.model is not None), None)
         self._elements, self._problem = (element, *beside), problem
 
     def __reduce__(self) -> tuple[Any, ...]:
