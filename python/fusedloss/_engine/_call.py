@@ -44,17 +44,23 @@ class Call:
     labelled: Mapping[str, Any] = MappingProxyType({})
     dims: Dimensions | None = None
     unit: str | None = None
+    # With several models, each one's own call. The other attributes are then the first one's.
+    models: tuple["Call", ...] = ()
+    model: str | None = None
 
     def __init__(
         self, signature: Signature, y_true: Any, predicted: Sequence[Any], sample_weight: Any = None
     ) -> None:
-        names = signature.names
-        self.names: tuple[str, ...] = names
+        self.names: tuple[str, ...] = signature.names
         given = [y_true, *predicted, sample_weight]
         if not _UNLABELLED.issuperset(map(type, given)):
             given = self._paired_by_labels(given, signature.powers)
+        self._convert(signature, given)
+
+    def _convert(self, signature: Signature, given: Sequence[Any]) -> None:
+        names = self.names
         target, prediction = as_input(names[0], given[0]), as_input(names[1], given[1])
-        weight = None if sample_weight is None else as_input(names[-1], given[-1])
+        weight = None if given[-1] is None else as_input(names[-1], given[-1])
         self._given: list[Any] = [target, prediction, weight]
 
         heads, shape = signature.heads, prediction.shape
@@ -83,6 +89,26 @@ class Call:
         call._given = [*(given or arrays)]
         return call
 
+    @classmethod
+    def of_model(
+        cls,
+        signature: Signature,
+        model: str,
+        titles: tuple[str, ...],
+        given: Sequence[Any],
+        labelled: Mapping[str, Any],
+        dims: Dimensions | None,
+        unit: str | None,
+    ) -> "Call":
+        """For arguments whose labels are paired already. An error here calls them by `titles`."""
+        call = cls.__new__(cls)
+        call.names, call.model, call.dims, call.unit = titles, model, dims, unit
+        if not _UNLABELLED.issuperset(map(type, labelled.values())):
+            call.labelled = labelled
+        call._convert(signature, given)
+        call.names = signature.names
+        return call
+
     @property
     def target(self) -> Input:
         target: Input = self.arrays[0]
@@ -96,6 +122,15 @@ class Call:
     def weight(self) -> Input | None:
         weight: Input | None = self.arrays[-1]
         return weight
+
+    def shaped_like(self, other: "Call") -> "Call":
+        """With another model's target and weights, and its shape, which may differ by a last 1."""
+        call = copy.copy(self)
+        first, *further = self.predicted
+        further = [_view(each, other.shape) if each.shape else each for each in further]
+        call.arrays = (other.target, _view(first, other.shape), *further, other.weight)
+        call.shape = other.shape
+        return call
 
     def only(self, k: int) -> "Call":
         """The call with predicted argument `k` alone."""
@@ -127,6 +162,10 @@ class Call:
 
     def element(self, argument: int, flat_index: int) -> Element:
         """What one of `arrays` holds at an index of `shape`, in that argument's own terms."""
+        found = self._element(argument, flat_index)
+        return found._replace(model=self.model) if argument > 0 else found
+
+    def _element(self, argument: int, flat_index: int) -> Element:
         name, given = self.names[argument], self._given[argument]
         index = (*map(int, np.unravel_index(flat_index, self.shape)), 0)
         place = own = tuple(min(i, n - 1) for i, n in zip(index, given.shape, strict=False))
@@ -181,7 +220,7 @@ class Call:
 
     def _weight_shape(self, weight: Shape, aligned_target: Shape) -> Shape:
         target: Shape = self._given[0].shape
-        if self.dims and dimensions_of(self.labelled["sample_weight"]) is not None:
+        if self.dims and dimensions_of(self.labelled.get("sample_weight")) is not None:
             weight += (1,) * (len(self.shape) - len(weight))  # For a plain prediction's heads.
         if _pair_up(weight, target):
             return aligned_target

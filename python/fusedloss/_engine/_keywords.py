@@ -9,12 +9,14 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from fusedloss import _core
 
 Reduction: TypeAlias = Literal["mean", "sum", "none"]
-NanPolicy: TypeAlias = Literal["raise", "omit", "propagate"]
+NanPolicy: TypeAlias = Literal["raise", "omit", "omit_any", "propagate"]
+Undefined: TypeAlias = Literal["raise", "nan"]
 Axes: TypeAlias = int | str | tuple[int | str, ...]
 Axis: TypeAlias = Axes | None
 
 REDUCTIONS = _core.REDUCTIONS
 NAN_POLICIES = _core.NAN_POLICIES
+UNDEFINED = ("raise", "nan")
 ALL_AXES = 2**64 - 1
 
 

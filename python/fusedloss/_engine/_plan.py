@@ -16,7 +16,16 @@ from numpy.typing import NDArray
 from fusedloss import _core
 from fusedloss._engine._call import Call
 from fusedloss._engine._description import Measure, Pooling, Statistic
-from fusedloss._engine._keywords import ALL_AXES, NAN_POLICIES, Axis, NanPolicy, choice
+from fusedloss._engine._keywords import (
+    ALL_AXES,
+    NAN_POLICIES,
+    UNDEFINED,
+    Axis,
+    NanPolicy,
+    Undefined,
+    choice,
+)
+from fusedloss._engine._models import call_of_models
 from fusedloss._engine._scaled import Scaled, average
 from fusedloss._engine._signature import Signature
 from fusedloss._inputs import Floats, InputError
@@ -32,9 +41,26 @@ class Plan:
     A *state* array has a cell's fields on its first axis, and the cells on the others. The fields
     are the total weight, in two, and then each of `statistics` in turn. Zeros are empty cells.
     With `scaled`, values beyond float64's range are wanted too.
+
+    With `models`, the names that `models_of(y_pred)` gives, the cells have one more axis, after
+    any groups and before the kept axes. Each model has a cell's every field, the weight included.
+    Without them there is no such axis.
+
+    With `undefined="nan"`, a value outside a statistic's domain leaves NaN in that statistic's
+    state, which merging keeps. Such a state, a zero denominator and a mean of nothing give NaN.
     """
 
-    def __init__(self, measures: Mapping[str, Measure], *, scaled: bool = False) -> None:
+    def __init__(
+        self,
+        measures: Mapping[str, Measure],
+        *,
+        models: tuple[str, ...] | None = None,
+        undefined: Undefined = "raise",
+        scaled: bool = False,
+    ) -> None:
+        choice("undefined", undefined, UNDEFINED)
+        self.models, self.undefined = models, undefined
+        self.model_axes = () if models is None else (len(models),)
         self.measures = dict(measures)
         self.signature = Signature(self.measures)
         rules = [each.pooling for each in self.measures.values()]
@@ -64,9 +90,16 @@ class Plan:
         named: Mapping[str, Any],
         sample_weight: Any,
     ) -> Call:
-        """From the arguments as a user passes them."""
+        """From the arguments as a user passes them.
+
+        With models, each predicted argument maps their names to arrays, in any order. The call's
+        `shape`, `target`, `dims` and `unit` hold for all, and its `models` are their own calls.
+        """
         signature = self.signature
-        return Call(signature, y_true, signature.gather(y_pred, further, named), sample_weight)
+        predicted = signature.gather(y_pred, further, named)
+        if self.models is None:
+            return Call(signature, y_true, predicted, sample_weight)
+        return call_of_models(signature, self.models, y_true, predicted, sample_weight)
 
     # From the data.
 
@@ -77,14 +110,23 @@ class Plan:
         except _core.Fault as fault:
             raise self._error(fault, call) from None
 
+    def _by_model(self, sweep: Callable[[Call], Floats], call: Call, axis: int) -> Floats:
+        if not call.models:
+            return sweep(call)
+        return np.stack([sweep(each) for each in call.models], axis)
+
     def scaled(self, call: Call, axes: int, nan_policy: NanPolicy = "raise") -> Scaled:
         """A row of values for each measure, at any size. A mean of nothing is NaN."""
         return tuple.__new__(Scaled, self.run(_core.values, call, axes, nan_policy, True))
 
     def evaluate(self, call: Call, axis: Axis, nan_policy: NanPolicy) -> dict[str, Any]:
-        """Each measure's value."""
+        """Each measure's value: a float, or an array as (models, *kept axes)."""
         choice("nan_policy", nan_policy, NAN_POLICIES)
         axes, first = call.reduced_axes(axis), call.reduced_axes(self.sweep_axis(call, axis))
+        if call.models:
+            single = Plan(self.measures, undefined=self.undefined)
+            found = [single.evaluate(each, axis, nan_policy) for each in call.models]
+            return {name: np.array([each[name] for each in found]) for name in self.measures}
         if axes != first and not all(each.pooling.by_column for each in self.measures.values()):
             with contextlib.suppress(OutOfRange):
                 return self.results(self.states(call, 0, nan_policy), 0, nan_policy)
@@ -98,9 +140,8 @@ class Plan:
             return dict(zip(self.measures, rows, strict=True))
         numbers = rows.tolist() if axes == first else [float(average(r.ravel())) for r in rows]
         values = dict(zip(self.measures, numbers, strict=True))
-        for name, number in values.items():
-            if math.isnan(number):
-                self.refuse_nan(name, call, nan_policy)
+        for name, _ in self._to_refuse(values):
+            self.refuse_nan(name, call, nan_policy)
         return values
 
     def check(self, call: Call, nan_policy: NanPolicy) -> None:
@@ -114,23 +155,44 @@ class Plan:
         return 0 if apart else axis
 
     def states(self, call: Call, axis: Axis, nan_policy: NanPolicy) -> Floats:
-        """The states of the cells that `axis` keeps."""
+        """The states of the cells that `axis` keeps, as (fields, models, *kept axes)."""
         choice("nan_policy", nan_policy, NAN_POLICIES)
+        options = call.reduced_axes(axis), nan_policy
         return np.ascontiguousarray(
-            self.run(_core.states, call, call.reduced_axes(axis), nan_policy)
+            self._by_model(lambda each: self.run(_core.states, each, *options), call, 1)
         )
 
     def states_by_group(
         self, call: Call, nan_policy: NanPolicy, codes: NDArray[Any], span: range, cells: Any
     ) -> tuple[Floats, NDArray[np.bool_]]:
-        """States as (fields, groups, columns), and which groups have a row.
+        """States as (fields, groups, models, columns), and which groups have a row.
 
         A code outside `span` is an `IndexError`. `cells` numbers any kept columns from 0.
         """
         choice("nan_policy", nan_policy, NAN_POLICIES)
         options = (nan_policy, codes, span.start, len(span), cells)
-        found: tuple[Floats, NDArray[np.bool_]] = self.run(_core.states_by_group, call, *options)
-        return found
+        found = [self.run(_core.states_by_group, each, *options) for each in call.models or [call]]
+        return np.stack([f[0] for f in found], 2) if call.models else found[0][0], found[0][1]
+
+    def evaluate_by_group(
+        self, call: Call, axis: Axis, nan_policy: NanPolicy, codes: NDArray[Any], span: range
+    ) -> tuple[dict[str, Floats], NDArray[np.bool_]]:
+        """Each measure's values as (groups, models, *kept axes), and which groups have a row.
+
+        They are the `results` of `states_by_group`, but quicker with many groups, as the states
+        needn't be stored. There is one code a row, and `axis` reduces the rows.
+        """
+        ndim, reduced = len(call.shape), call.reduced_axes(self.sweep_axis(call, axis))
+        apart = {i: length for i, length in enumerate(call.shape) if not reduced >> i & 1}
+        codes, cells = codes.reshape(len(codes), *[1] * (ndim - 1)), None
+        if apart:
+            cells = np.arange(math.prod(apart.values()))
+            cells = cells.reshape([apart.get(i, 1) for i in range(ndim)])
+        front = (len(span), *self.model_axes)
+        kept = len(front) + (len(apart) if reduced == call.reduced_axes(axis) else 0)
+        states, seen = self.states_by_group(call, nan_policy, codes, span, cells)
+        states = states.reshape(len(states), *front, *apart.values())
+        return self.results(states, kept, nan_policy), seen
 
     # From states.
 
@@ -144,23 +206,26 @@ class Plan:
     def results(self, states: Floats, kept: int, nan_policy: NanPolicy) -> dict[str, Any]:
         """Each measure's value over the first `kept` axes of the cells, pooling any other axes.
 
-        With no axis kept the values are floats, and a mean of nothing is an error.
+        The axis of the models counts among `kept`, as that of the groups does, and is never pooled.
+        With no axis kept the values are floats. Then, or with only the models kept, a mean of
+        nothing is an error.
         """
         states = packed(states)
         if states.ndim > 1 + kept:
             values = self._pooled(states, kept, nan_policy)
         else:
             values = self._finished(self.handle, self.measures, states, nan_policy)
-        if kept:
+        if kept > len(self.model_axes):
             return values
-        numbers = {name: float(value) for name, value in values.items()}
-        for name, number in numbers.items():
-            if math.isnan(number):
-                measure, filled = self.measures[name], np.asarray(states[0] > 0)
-                # Each kind of state ends with the sum that is divided.
-                below = states[self.fields[measure.pooling.below]][-2:].any(axis=0)
-                _refuse_nan(measure, filled, np.asarray(below), nan_policy)
-        return numbers
+        if not kept:
+            values = {name: float(value) for name, value in values.items()}
+        for name, model in self._to_refuse(values):
+            measure, own = self.measures[name], states[:, model] if kept else states
+            # Each kind of state ends with the sum that is divided.
+            below = own[self.fields[measure.pooling.below]][-2:].any(axis=0)
+            title = _title(measure, self.models[model] if self.models else None)
+            _refuse_nan(measure, title, np.asarray(own[0] > 0), np.asarray(below), nan_policy)
+        return values
 
     def _pooled(self, states: Floats, kept: int, nan_policy: NanPolicy) -> dict[str, Any]:
         front, columns = states.shape[1 : 1 + kept], math.prod(states.shape[1 + kept :])
@@ -184,7 +249,7 @@ class Plan:
         except _core.Fault as fault:
             kind, _, row, _ = fault.args
             if kind == "cancelling":
-                raise _cancelling(self._culprit(fault)) from None
+                raise _cancelling(self._culprit(fault).name) from None
             raise OutOfRange(
                 f"{self.measures[list(names)[row]].name} needs a sum that is below the range of "
                 "float64: rescale the data or the weights"
@@ -211,7 +276,16 @@ class Plan:
         measure = self.measures[name]
         axes = 1 if measure.pooling.by_column and len(call.shape) > 1 else ALL_AXES
         present, below = _divisors(measure.pooling.below).scaled(call, axes, nan_policy).mantissas
-        _refuse_nan(measure, np.asarray(present > 0), np.asarray(below != 0), nan_policy)
+        title = _title(measure, call.model)
+        _refuse_nan(measure, title, np.asarray(present > 0), np.asarray(below != 0), nan_policy)
+
+    def _to_refuse(self, values: Mapping[str, Any]) -> list[tuple[str, int]]:
+        """Which of the fully reduced values are NaN, each with its model's number."""
+        if self.undefined == "nan":
+            return []
+        if self.models is None:
+            return [(name, 0) for name, number in values.items() if math.isnan(number)]
+        return [(name, int(m)) for name in values for m in np.flatnonzero(np.isnan(values[name]))]
 
     def _culprit(self, fault: _core.Fault) -> Measure:
         """The first measure that needs the statistic that found a fault."""
@@ -222,7 +296,7 @@ class Plan:
         kind, argument, index, _ = fault.args
         measure = self._culprit(fault)
         if kind == "cancelling":
-            return _cancelling(measure)
+            return _cancelling(_title(measure, call.model))
         found = call.element(argument, index)
         if kind == "bad_weight":
             return InputError(found, "but weights must be finite and ≥ 0")
@@ -254,7 +328,11 @@ def _divisors(below: Statistic | None) -> Plan:
 
 
 def _refuse_nan(
-    measure: Measure, filled: NDArray[np.bool_], divides: NDArray[np.bool_], nan_policy: NanPolicy
+    measure: Measure,
+    title: str,
+    filled: NDArray[np.bool_],
+    divides: NDArray[np.bool_],
+    nan_policy: NanPolicy,
 ) -> None:
     """From whether each column has any weight, and a denominator other than 0."""
     why = None
@@ -267,9 +345,9 @@ def _refuse_nan(
     elif not divides.all():
         why = measure.pooling.undefined + (f" in {_first_column(~divides)}" if divides.ndim else "")
     if why:
-        raise ValueError(f"{measure.name} is a mean of nothing here: {why}")
+        raise ValueError(f"{title} is a mean of nothing here: {why}")
     if nan_policy != "propagate":
-        raise _cancelling(measure)
+        raise _cancelling(title)
 
 
 def _first_column(marked: NDArray[np.bool_]) -> str:
@@ -277,8 +355,12 @@ def _first_column(marked: NDArray[np.bool_]) -> str:
     return f"column {index[0] if len(index) == 1 else index}"
 
 
-def _cancelling(measure: Measure) -> ValueError:
-    return ValueError(f"{measure.name} has no limit here: infinite terms cancel each other")
+def _title(measure: Measure, model: str | None) -> str:
+    return measure.name if model is None else f"{measure.name} of the model {model!r}"
+
+
+def _cancelling(title: str) -> ValueError:
+    return ValueError(f"{title} has no limit here: infinite terms cancel each other")
 
 
 def packed(given: Any) -> Floats:
