@@ -203,12 +203,19 @@ class Plan:
             together[:, i] = each
         return _core.fold(self.handle, together)
 
-    def results(self, states: Floats, kept: int, nan_policy: NanPolicy) -> dict[str, Any]:
+    def folded(self, states: Floats, kept: int) -> Floats:
+        """The states over the first `kept` axes of the cells, with any other axes merged."""
+        columns = states.reshape(*states.shape[: 1 + kept], math.prod(states.shape[1 + kept :]))
+        return _core.fold(self.handle, packed(np.moveaxis(columns, -1, 1)))
+
+    def results(
+        self, states: Floats, kept: int, nan_policy: NanPolicy, origin: tuple[int, ...] = ()
+    ) -> dict[str, Any]:
         """Each measure's value over the first `kept` axes of the cells, pooling any other axes.
 
         The axis of the models counts among `kept`, as that of the groups does, and is never pooled.
         With no axis kept the values are floats. Then, or with only the models kept, a mean of
-        nothing is an error.
+        nothing is an error. If the pooled columns are a part of more, they start at `origin`.
         """
         states = packed(states)
         if states.ndim > 1 + kept:
@@ -224,7 +231,8 @@ class Plan:
             # Each kind of state ends with the sum that is divided.
             below = own[self.fields[measure.pooling.below]][-2:].any(axis=0)
             title = _title(measure, self.models[model] if self.models else None)
-            _refuse_nan(measure, title, np.asarray(own[0] > 0), np.asarray(below), nan_policy)
+            filled = np.asarray(own[0] > 0)
+            _refuse_nan(measure, title, filled, np.asarray(below), nan_policy, origin)
         return values
 
     def _pooled(self, states: Floats, kept: int, nan_policy: NanPolicy) -> dict[str, Any]:
@@ -235,8 +243,7 @@ class Plan:
         together, apart = self._together_and_apart
         values = {}
         if together[1]:
-            folded = _core.fold(self.handle, np.ascontiguousarray(np.moveaxis(states, -1, 1)))
-            values = self._finished(*together, folded, nan_policy)
+            values = self._finished(*together, self.folded(states, kept), nan_policy)
         for name, scores in self._finished(*apart, states, nan_policy).items():
             values[name] = average(scores)
         return {name: values[name] for name in self.measures}
@@ -333,25 +340,27 @@ def _refuse_nan(
     filled: NDArray[np.bool_],
     divides: NDArray[np.bool_],
     nan_policy: NanPolicy,
+    origin: tuple[int, ...] = (),
 ) -> None:
     """From whether each column has any weight, and a denominator other than 0."""
     why = None
-    if not filled.any():
+    if not (origin or filled.any()):
         why = "the input is empty, or every element has weight 0 or is omitted"
     elif not measure.pooling.by_column:
         why = None if divides.any() else measure.pooling.undefined
     elif not filled.all():
-        why = f"every element of {_first_column(~filled)} has weight 0 or is omitted"
+        why = f"every element of {_first_column(~filled, origin)} has weight 0 or is omitted"
     elif not divides.all():
-        why = measure.pooling.undefined + (f" in {_first_column(~divides)}" if divides.ndim else "")
+        where = f" in {_first_column(~divides, origin)}" if divides.ndim else ""
+        why = measure.pooling.undefined + where
     if why:
         raise ValueError(f"{title} is a mean of nothing here: {why}")
     if nan_policy != "propagate":
         raise _cancelling(title)
 
 
-def _first_column(marked: NDArray[np.bool_]) -> str:
-    index = np.argwhere(marked)[0].tolist()
+def _first_column(marked: NDArray[np.bool_], origin: tuple[int, ...]) -> str:
+    index = (np.argwhere(marked)[0] + (origin or 0)).tolist()
     return f"column {index[0] if len(index) == 1 else index}"
 
 
