@@ -30,7 +30,7 @@ def assert_same(got, expected, rtol=1e-12):
     assert list(got) == list(expected)
     for name, value in expected.items():
         assert type(got[name]) is type(value)
-        if name == "group" or rtol == 0:
+        if np.asarray(value).dtype.kind != "f" or rtol == 0:
             np.testing.assert_array_equal(got[name], value, strict=True)
         else:
             np.testing.assert_allclose(got[name], value, rtol=rtol, atol=rtol, strict=True)

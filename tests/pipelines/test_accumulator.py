@@ -97,13 +97,13 @@ def test_labels_that_no_one_column_could_hold():
     large = fl.Accumulator(MAE).update([0, 0], [1, 1], groups=[2**60, 2**60 + 1])
     with pytest.raises(TypeError, match="floats can't keep such large integers apart"):
         large.update([0], [1], groups=[3]).update([0], [1], groups=pd.Categorical([0.5]))
-    with pytest.raises(TypeError, match="one type"):
+    with pytest.raises(TypeError, match="such large integers apart"):
         fl.evaluate(MAE, [0, 0], [1, 1], groups=pd.Categorical(pd.Index([2**60 + 1, 0.5], object)))
     day = pd.Timestamp("2020-01-01")
     naive = fl.Accumulator(MAE).update([0], [1], groups=pd.Categorical([day]))
     with pytest.raises(TypeError, match="one type"):
         naive.update([0], [1], groups=pd.Categorical([day.tz_localize("UTC")]))
-    assert naive.result()["group"].tolist() == [day]
+    assert naive.result()["group"].tolist() == [day.to_pydatetime()]
 
 
 def test_inputs_as_users_hold_them():
@@ -198,7 +198,8 @@ def test_threads_may_share_an_accumulator():
 def test_a_small_batch_does_not_copy_a_large_table():
     ones = np.ones(100_000)
     accumulator = fl.Accumulator(MAE).update(ones, ones, groups=np.arange(len(ones)))
-    accumulator.update([0], [1], groups=[-1])
+    for _ in range(10):  # Only a run of small batches pays for an index.
+        accumulator.update([0], [1], groups=[-1])
     tracemalloc.start()
     try:
         accumulator.update([0, 0], [1, 1], groups=[-2, 70_000])

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import fusedloss as fl
+from fusedloss._pipelines._scoring import Scoring
 from pipelines.common import LOSSES, MAE, assert_same, sample
 from table import CASES, DIFFERENTIABLE, flatten
 
@@ -180,13 +181,13 @@ def test_what_does_not_pair_up(frame):
 
 def test_a_task_uses_one_thread(monkeypatch, set_threads):
     set_threads(2)
-    before, limits, update = fl.get_num_threads(), [], fl.Accumulator.update
+    before, limits, see = fl.get_num_threads(), [], Scoring.see
 
-    def watched(self, **arguments):
+    def watched(*arguments):
         limits.append(fl.get_num_threads())
-        return update(self, **arguments)
+        return see(*arguments)
 
-    monkeypatch.setattr(fl.Accumulator, "update", watched)
+    monkeypatch.setattr(Scoring, "see", watched)
     fld.evaluate(MAE, da.zeros(6, chunks=2), da.ones(6, chunks=2)).compute()
     assert limits == [1, 1, 1]
     assert fl.get_num_threads() == before

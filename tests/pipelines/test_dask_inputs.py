@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import fusedloss as fl
+from fusedloss._engine._call import Call
 from pipelines.common import LOSSES, MAE, assert_same, sample
 
 dask = pytest.importorskip("dask")
@@ -50,15 +51,17 @@ def test_chunks_across_columns_and_broadcast_weights(shape, hold):
 
 
 def test_no_task_holds_more_than_a_chunk(monkeypatch):
-    shapes, update = set(), fl.Accumulator.update
+    shapes, start = set(), Call.__init__
 
-    def watched(self, **arguments):
-        shapes.add(arguments["y_pred"].shape)
-        return update(self, **arguments)
+    def watched(self, *arguments):
+        start(self, *arguments)
+        shapes.add(self.shape)
 
-    monkeypatch.setattr(fl.Accumulator, "update", watched)
+    monkeypatch.setattr(Call, "__init__", watched)
     y, p = sample((6, 4, 4))
-    check((y, da.from_array(p, (6, 2, 1))), (y, p))
+    lazy = y, da.from_array(p, (6, 2, 1))
+    dask.compute(*(fld.evaluate(LOSSES, *lazy, axis=axis) for axis in (None, 0, 1, (0, 2))))
+    dask.compute(*fld.value_and_grad(fl.RMSE(), *lazy))
     assert shapes == {(6, 2, 1)}
 
 

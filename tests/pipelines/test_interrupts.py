@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import fusedloss as fl
+from fusedloss._engine._plan import Plan
 from pipelines.common import MAE
 
 # Each has the earlier batches, and then the one that is interrupted, as (errors, groups).
@@ -40,7 +41,9 @@ def handler_at(step, handler):
     steps, struck = itertools.count(), []
 
     def trace(frame, event, _):
-        if not frame.f_globals.get("__name__", "").endswith(("._accumulator", "._tally")):
+        if not frame.f_globals.get("__name__", "").endswith(
+            ("._accumulator", "._tally", "._slots")
+        ):
             return None
         frame.f_trace_opcodes = True
         if event == "opcode" and next(steps) == step:
@@ -147,7 +150,7 @@ def test_a_batch_that_is_short_of_memory_changes_nothing(monkeypatch):
     batches = STREAMS["the table grows"]
     accumulator = fed(batches[:1])
     with monkeypatch.context() as patch:
-        patch.setattr(type(accumulator._plan), "merged", fail)
+        patch.setattr(Plan, "merged", fail)
         with pytest.raises(MemoryError):
             fed(further(batches), accumulator)
     assert fed(batches[1:], accumulator).to_dict() == fed(batches).to_dict()

@@ -1,9 +1,11 @@
 """An accumulator's state survives JSON and pickle, in this release and in later ones."""
 
 import contextlib
+import datetime
 import itertools
 import json
 import pickle
+import zoneinfo
 from pathlib import Path
 
 import numpy as np
@@ -116,7 +118,11 @@ def test_damage_anywhere_is_refused(value):
         ([*KEY, "labels"], [1, "2"], "labels can't be"),
         (["data", "rows"], 1, "rows can't be 1"),
         (KEY, {"name": None, "type": "float", "labels": [0.5, "nan"]}, "labels can't be"),
-        ([*KEY, "name"], "store", "a key's name can't be"),
+        ([*KEY, "name"], 7, "a key's name can't be"),
+        ([*KEY, "name"], "mse", 'returned as "mse"'),
+        ([*KEY, "name"], "model", 'a key can\'t be called "model"'),
+        (["undefined"], "skip", "undefined must be one of"),
+        (["data", "models"], [], "models can't be"),
         (["data", "columns", "dimensions"], ["lat"], "dimensions can't be"),
         ([*MODEL, "weight", "total", 0, 0], -1.0, "weight is negative"),
         ([*MODEL, "weight", "total", 0, 0], None, "a number in weight can't be None"),
@@ -187,7 +193,7 @@ def saved_batch(start):
     return (y, y[:, ::-1] + 0.25), {"sample_weight": row % 4 + 0.5, "groups": groups}
 
 
-@pytest.mark.parametrize("name", ["version-1.json", "version-1.pickle", "version-2.json"])
+@pytest.mark.parametrize("name", ["version-1.json", "version-1.pickle"])
 def test_a_saved_state_opens_and_carries_on(name):
     saved = (SAVED / name).read_bytes()
     is_json = name.endswith("json")
@@ -198,6 +204,37 @@ def test_a_saved_state_opens_and_carries_on(name):
         arrays, keywords = saved_batch(start)
         each.update(*arrays, **keywords)
     assert_same(accumulator.result(), expected.result())
+
+
+def saved_table(start):
+    """An accumulator of the rows from `start`, with every type of key. The saved one has 0."""
+    row = np.arange(start, start + 12)
+    y = np.stack([row % 5 + 1.0, row % 7 / 4], axis=1)
+    paris = datetime.datetime(2024, 10, 27, 0, 30, tzinfo=datetime.UTC)
+    hours = [paris + datetime.timedelta(hours=int(i)) for i in row % 2]
+    keys = {
+        "store": np.array(["north", "süd"])[row % 2],
+        "day": np.datetime64("2024-02-28") + row // 4 % 3,
+        "issued": [hour.astimezone(zoneinfo.ZoneInfo("Europe/Paris")) for hour in hours],
+        "lead": (row % 2).astype("m8[h]"),
+        "price": row % 2 + 0.5,
+        "id": row % 2,
+        "promoted": row % 2 == 0,
+        "code": np.array([b"\xff", b"a"])[row % 2],
+    }
+    linex = fl.Custom(lambda y, p: np.expm1(0.5 * (p - y)) - 0.5 * (p - y), name="linex")
+    losses = LOSSES | {"mape": fl.MAPE(), "linex": linex, "mixed": 0.7 * fl.MSE() + 0.3 * fl.MAE()}
+    models = {"new": y[:, ::-1] + 0.25, "old": y + row[:, None] / 8}
+    accumulator = fl.Accumulator(losses, nan_policy="omit", undefined="nan")
+    return accumulator.update(y + 1, models, sample_weight=row % 4 + 0.5, groups=keys)
+
+
+def test_a_saved_table_opens_and_carries_on():
+    saved = json.loads((SAVED / "version-2.json").read_text())
+    accumulator = fl.Accumulator.from_dict(saved)
+    assert accumulator.to_dict() == saved
+    expected = saved_table(0).merge(saved_table(12))
+    assert_same(accumulator.merge(saved_table(12)).result(), expected.result())
 
 
 def test_version_1_loses_nothing():

@@ -1,31 +1,31 @@
 """Losses over data that arrives in batches, or is spread over many processes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, Self
 
 import numpy as np
 
-from fusedloss._engine._keywords import NAN_POLICIES, NanPolicy, choice
+from fusedloss._engine._keywords import NanPolicy, Undefined
 from fusedloss._engine._public import Public
 from fusedloss._engine._runtime import guarded
 from fusedloss._losses.loss import Loss
-from fusedloss._pipelines import _groups, _stored
-from fusedloss._pipelines._evaluate import plan_for
-from fusedloss._pipelines._groups import Summary
-from fusedloss._pipelines._layout import Layout
-from fusedloss._pipelines._tally import Seen, Tally
+from fusedloss._pipelines import _stored
+from fusedloss._pipelines._scoring import Scoring
+from fusedloss._pipelines._summary import MODEL
+from fusedloss._pipelines._tally import Tally
 
 
 class Accumulator(metaclass=Public):
     """Gives what `evaluate` would on all its batches together, without keeping them.
 
-    Memory grows with the groups and the columns, and never with the rows. A batch counts in one
-    step, so threads and signal handlers may share it.
+    Memory grows with the groups, models and columns, and never with the rows. A batch counts in
+    one step, so threads and signal handlers may share it.
 
     Args:
         losses: The losses and scores, by the names that the result will have.
         axis: None, or 0 for one value a column.
         nan_policy: As in `Loss.__call__`.
+        undefined: As in `evaluate`.
 
     Examples:
         >>> total = fl.Accumulator({"mae": fl.MAE()})
@@ -41,15 +41,12 @@ class Accumulator(metaclass=Public):
         *,
         axis: Literal[0] | None = None,
         nan_policy: NanPolicy = "raise",
+        undefined: Undefined = "raise",
     ) -> None:
         if axis is not None and (isinstance(axis, bool) or not np.isscalar(axis) or axis != 0):
             raise ValueError(f"batches are cut along the rows, so axis is None or 0, not {axis!r}")
-        choice("nan_policy", nan_policy, NAN_POLICIES)
-        self._plan = plan_for(losses)
-        self._losses = dict(losses)
-        self._axis: Literal[0] | None = None if axis is None else 0
-        self._nan_policy = nan_policy
-        self._tally = Tally(self._plan)
+        self._scoring = Scoring(losses, None if axis is None else 0, nan_policy, undefined)
+        self._tally = Tally(self._scoring.plan)
 
     @guarded
     def update(
@@ -63,7 +60,8 @@ class Accumulator(metaclass=Public):
     ) -> Self:
         """Add a batch of rows. A refused batch changes nothing.
 
-        The arguments are those of `evaluate`.
+        The arguments are those of `evaluate`. Every batch needs the same keys and models, in any
+        order.
 
         Returns:
             This accumulator.
@@ -73,10 +71,7 @@ class Accumulator(metaclass=Public):
             >>> total.update([1, 2], [2, 5], sample_weight=[3, 1]).result()
             {'mae': 1.5}
         """
-        call = self._plan.call(y_true, y_pred, further, named, sample_weight)
-        summary = _groups.summarise(self._plan, call, groups, self._axis, self._nan_policy)
-        layout = Layout.of(summary).named(self._plan, call)
-        self._tally.add(Seen(call.shape[0] if call.shape else 1, layout, summary))
+        self._tally.add(self._scoring.see(y_true, y_pred, further, named, sample_weight, groups))
         return self
 
     @guarded
@@ -97,7 +92,7 @@ class Accumulator(metaclass=Public):
         """
         if not isinstance(other, Accumulator):
             raise TypeError(f"only an Accumulator can be merged, not a {type(other).__name__}")
-        mine, theirs = self._settings(), other._settings()
+        mine, theirs = self._scoring.settings(), other._scoring.settings()
         for name in mine:
             if mine[name] != theirs[name]:
                 raise ValueError(
@@ -105,26 +100,38 @@ class Accumulator(metaclass=Public):
                     f"{mine[name]!r} and {theirs[name]!r}"
                 )
         if (seen := other._tally.seen()) is not None:
-            labels, states = seen.summary
-            # The same losses may be listed in another order.
-            parts = [states[other._plan.fields[part]] for part in self._plan.fields]
-            self._tally.add(seen._replace(summary=Summary(labels, np.concatenate(parts))))
+            self._tally.add(self._scoring.taken_from(other._scoring, seen))
         return self
 
     @guarded
-    def result(self) -> dict[str, Any]:
+    def result(self, by: Iterable[str] | None = None) -> dict[str, Any]:
         """Each loss's value so far. More batches may follow.
 
+        Args:
+            by: The keys to keep apart, in the order to sort by, or None for all. The result is
+                what grouping by these alone would have given. The models always stay apart.
+
         Returns:
-            What `evaluate` returns: floats, or arrays if there is an axis or the batches had
-            groups.
+            What `evaluate` returns: floats, or arrays if there are groups, models or an axis.
 
         Examples:
-            >>> total = fl.Accumulator({"mae": fl.MAE()}).update([1, 2], [2, 5])
-            >>> total.result()
-            {'mae': 2.0}
+            >>> keys = {"store": ["a", "a", "b"], "week": [1, 2, 1]}
+            >>> total = fl.Accumulator({"mae": fl.MAE()}).update([0, 0, 0], [1, 3, 8], groups=keys)
+            >>> total.result(by=["store"])["mae"].tolist()
+            [2.0, 8.0]
+            >>> total.result(by=[])
+            {'mae': 4.0}
         """
-        return self._results(self._summary())
+        seen = self._tally.seen()
+        if seen is None:
+            raise ValueError("the result is a mean of nothing: the accumulator has had no batch")
+        summary = seen.summary
+        if by is not None:
+            names = [by] if isinstance(by, str) else list(by)
+            if summary.models is not None and names[-1:] == [MODEL]:
+                names.pop()
+            summary = summary.by(self._scoring.plan, names)
+        return self._scoring.results(summary)
 
     @guarded
     def to_dict(self) -> dict[str, Any]:
@@ -165,31 +172,16 @@ class Accumulator(metaclass=Public):
         return accumulator
 
     def __getstate__(self) -> dict[str, Any]:
-        contents = _stored.Contents(self._losses, self._axis, self._nan_policy, self._tally.seen())
-        return _stored.write(contents)
+        return _stored.write(self._scoring, self._tally.seen())
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
-        losses, axis, nan_policy, seen = _stored.read(state)
-        Accumulator.__init__(self, losses, axis=axis, nan_policy=nan_policy)
+        self._scoring, seen = _stored.read(state)
+        self._tally = Tally(self._scoring.plan)
         if seen is not None:
             self._tally.add(seen)
 
     def __repr__(self) -> str:
-        settings = ", ".join(f"{name}={value!r}" for name, value in self._settings().items())
+        settings = ", ".join(
+            f"{name}={value!r}" for name, value in self._scoring.settings().items()
+        )
         return f"<Accumulator of {self._tally.rows:,} rows: {settings}>"
-
-    def _settings(self) -> dict[str, Any]:
-        return {"losses": self._losses, "axis": self._axis, "nan_policy": self._nan_policy}
-
-    def _blank(self) -> "Accumulator":
-        return Accumulator(**self._settings())
-
-    def _summary(self) -> Summary:
-        seen = self._tally.seen()
-        if seen is None:
-            raise ValueError("the result is a mean of nothing: the accumulator has had no batch")
-        return seen.summary
-
-    def _results(self, summary: Summary) -> dict[str, Any]:
-        columns = 0 if self._axis is None else summary.states.ndim - 2
-        return _groups.results(self._plan, summary, columns, self._nan_policy)

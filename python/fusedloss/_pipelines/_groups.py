@@ -1,8 +1,10 @@
-"""The states of each group's rows, and the results from those."""
+"""Sweeps the rows group by group, for their states or their values."""
 
 import contextlib
+import functools
 import math
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,68 +13,90 @@ from fusedloss._engine._call import Call
 from fusedloss._engine._keywords import Axis, NanPolicy
 from fusedloss._engine._plan import Plan
 from fusedloss._inputs import Floats, check_labels
-from fusedloss._pipelines._group_labels import (
-    EXACT_IN_FLOAT64,
-    Coded,
-    Labels,
-    factorised,
-    read_groups,
-)
+from fusedloss._pipelines._keys import Coded, Keys, key_columns, labelled_keys, read_groups
+from fusedloss._pipelines._keys._labels import EXACT_IN_FLOAT64
+from fusedloss._pipelines._summary import Summary, check_names, table_of
 
 _SAMPLE_SIZE = 2048
 _SMALL_TABLE = 2**16
 
-
-class Summary(NamedTuple):
-    """States as (fields, groups, *columns). Without `labels`, all the rows are one group."""
-
-    labels: Labels | None
-    states: Floats
+_Found = TypeVar("_Found")
+_Sweep = Callable[[NDArray[Any], range], tuple[_Found, NDArray[np.bool_]]]
 
 
 def summarise(plan: Plan, call: Call, groups: Any, axis: Axis, nan_policy: NanPolicy) -> Summary:
     """The states of the groups that have a row, in no particular order."""
     if groups is None:
-        return Summary(None, plan.states(call, plan.sweep_axis(call, axis), nan_policy)[:, None])
-    if "group" in plan.measures:
-        raise ValueError('the labels are returned as "group", so a loss needs another name')
-    if call.labelled:
-        check_labels({**call.labelled, "groups": groups})
-    coded = read_groups(groups)
+        states = plan.states(call, plan.sweep_axis(call, axis), nan_policy)
+        return Summary(None, plan.models, states[:, None])
+    ndim, kept = len(call.shape), _kept(plan, call, axis)
+    cells = None
+    if kept:
+        cells = np.arange(math.prod(kept.values())).reshape([kept.get(i, 1) for i in range(ndim)])
+
+    def sweep(codes: NDArray[Any], span: range) -> tuple[Floats, NDArray[np.bool_]]:
+        codes = codes.reshape(len(codes), *[1] * (ndim - 1))
+        return plan.states_by_group(call, nan_policy, codes, span, cells)
+
+    states, used, keys = _by_group(plan, call, groups, axis, sweep)
+    if len(used) < states.shape[1]:
+        states = states.take(used, axis=1)
+    shape = (len(states), len(used), *plan.model_axes, *kept.values())
+    return Summary(keys, plan.models, states.reshape(shape))
+
+
+def tabulate(
+    plan: Plan, call: Call, groups: Any, axis: Axis, nan_policy: NanPolicy
+) -> dict[str, Any]:
+    """What `evaluate` returns with groups. The states of all the groups needn't exist at once."""
+    sweep = functools.partial(plan.evaluate_by_group, call, axis, nan_policy)
+    values, used, keys = _by_group(plan, call, groups, axis, sweep)
+    return table_of(keys, plan.models, values, used)
+
+
+def require_rows(reduced: int, axis: Axis) -> None:
+    """Refuse to group unless the bits of the `reduced` axes include the first."""
+    if not reduced & 1:
+        raise ValueError(f"groups gather rows, so axis must be None or include 0, not {axis!r}")
+
+
+def _by_group(
+    plan: Plan, call: Call, groups: Any, axis: Axis, sweep: _Sweep[_Found]
+) -> tuple[_Found, NDArray[np.intp], Keys]:
+    """What the sweep finds for a range of codes, the places that have a row, and their keys."""
+    columns = key_columns(groups)
+    check_names(plan, columns)
+    for each in call.models or [call]:
+        if each.labelled:
+            check_labels({**each.labelled, **labelled_keys(groups)})
+    coded = read_groups(columns)
     if call.target.shape[:1] != coded.codes.shape:
         raise ValueError(
             f"groups has shape {coded.codes.shape} and y_pred has shape {call.shape}: "
             "it needs one label a row"
         )
-    if not call.reduced_axes(axis) & 1:
-        raise ValueError(f"groups gather rows, so axis must be None or include 0, not {axis!r}")
-    reduced = call.reduced_axes(plan.sweep_axis(call, axis))
-    kept = {i: length for i, length in enumerate(call.shape) if not reduced >> i & 1}
+    require_rows(call.reduced_axes(axis), axis)
 
-    span = None if 0 in call.shape else _likely_span(coded, math.prod(kept.values()))
-    if span is not None:
-        with contextlib.suppress(IndexError):  # Some label lies outside the span.
-            return _sweep(plan, call, coded, span, kept, nan_policy)
-    dense = factorised(coded.codes, lambda rows: coded.labels_of(coded.codes[rows]))
+    def over(coded: Coded, span: range) -> tuple[_Found, NDArray[np.intp], Keys]:
+        found, seen = sweep(coded.codes, span)
+        # Rows without columns reach no cell, yet their groups exist.
+        used = np.arange(len(span)) if coded.is_dense else seen.nonzero()[0]
+        return found, used, coded.keys_of(used + span.start if span.start else used)
+
+    if not (coded.is_dense or 0 in call.shape):
+        cells = math.prod((*plan.model_axes, *_kept(plan, call, axis).values()))
+        if (span := _likely_span(coded, cells)) is not None:
+            with contextlib.suppress(IndexError):  # Some label lies outside the span.
+                return over(coded, span)
+    dense = coded.dense()
     assert dense.known is not None
-    return _sweep(plan, call, dense, dense.known, kept, nan_policy)
+    return over(dense, dense.known)
 
 
-def results(plan: Plan, summary: Summary, columns: int, nan_policy: NanPolicy) -> dict[str, Any]:
-    """What `evaluate` returns, with the first `columns` axes of the columns kept."""
-    labels, states = summary
-    if labels is None:
-        return plan.results(states[:, 0], columns, nan_policy)
-    values = plan.results(states, 1 + columns, nan_policy)
-    order = sorting_order(labels)
-    return {"group": labels[order]} | {name: value[order] for name, value in values.items()}
-
-
-def sorting_order(labels: Labels) -> NDArray[np.intp]:
-    if labels.dtype != object:
-        return np.argsort(labels)
-    # Python sorts its own strings several times as fast as NumPy sorts objects.
-    return np.array(sorted(range(len(labels)), key=labels.tolist().__getitem__), np.intp)
+def _kept(plan: Plan, call: Call, axis: Axis) -> dict[int, int]:
+    """The length of each axis whose cells the sweep keeps apart."""
+    reduced = call.reduced_axes(plan.sweep_axis(call, axis))
+    return {i: length for i, length in enumerate(call.shape) if not reduced >> i & 1}
 
 
 def _likely_span(coded: Coded, columns: int) -> range | None:
@@ -89,18 +113,3 @@ def _likely_span(coded: Coded, columns: int) -> range | None:
     length = span.stop - span.start
     cheap = length <= max(rows // 64, min(2 * rows + 64, _SMALL_TABLE // columns))
     return span if cheap and max(-span.start, span.stop) <= EXACT_IN_FLOAT64 else None
-
-
-def _sweep(
-    plan: Plan, call: Call, coded: Coded, span: range, kept: dict[int, int], nan_policy: NanPolicy
-) -> Summary:
-    ndim = len(call.shape)
-    codes = coded.codes.reshape(len(coded.codes), *[1] * (ndim - 1))
-    cells = None
-    if kept:
-        cells = np.arange(math.prod(kept.values())).reshape([kept.get(i, 1) for i in range(ndim)])
-    states, seen = plan.states_by_group(call, nan_policy, codes, span, cells)
-    # Rows without columns reach no cell, yet their groups exist.
-    used = np.flatnonzero(seen | (0 in call.shape))
-    states = states.take(used, axis=1).reshape(len(states), len(used), *kept.values())
-    return Summary(coded.labels_of(used + span.start), states)

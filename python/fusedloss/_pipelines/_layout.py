@@ -3,14 +3,14 @@
 import itertools
 import reprlib
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from fusedloss._engine._call import Call, Shape
 from fusedloss._engine._plan import Plan
 from fusedloss._inputs import columns_of, dimensions_of
-from fusedloss._pipelines._group_labels import common_label, typical_label
-from fusedloss._pipelines._groups import Summary
+from fusedloss._pipelines._keys import Keys, KeyTypes, common_types
+from fusedloss._pipelines._summary import Models, Summary
 
 _BY_POSITION = "or pass plain arrays to pair them by position"
 
@@ -21,14 +21,19 @@ class Place(NamedTuple):
     argument: str
     axis: int
     coordinate: str | None = None
+    model: str | None = None
+
+    @property
+    def title(self) -> str:
+        return self.argument if self.model is None else f"{self.argument}[{self.model!r}]"
 
 
 class Layout(NamedTuple):
     """Whatever a batch doesn't show is None or absent, and suits any other batch."""
 
     columns: Shape  # Of the cells that are scored apart.
-    grouped: bool
-    label: Any  # One that stands for the type of them all.
+    keys: KeyTypes  # Empty without groups.
+    models: Models
     unit: str | None
     dimensions: tuple[str, ...]  # The names of the columns' axes.
     names: Mapping[Place, tuple[str, ...]]
@@ -36,34 +41,59 @@ class Layout(NamedTuple):
     @classmethod
     def of(cls, summary: Summary) -> "Layout":
         """All that the states and labels show."""
-        labels, states = summary
-        label = None if labels is None else typical_label(labels)
-        return cls(states.shape[2:], labels is not None, label, None, (), {})
+        keys, models, _ = summary
+        return cls(summary.columns, () if keys is None else keys.types(), models, None, (), {})
 
     def named(self, plan: Plan, call: Call) -> "Layout":
         """With the unit and the names that a call's arguments carry."""
-        if not call.labelled:
+        if not (call.labelled or call.models):
             return self
         # The order of the heads matters even when they are pooled.
         first = 1 if self.columns else max(1, len(call.shape) - bool(plan.signature.heads))
         axes = range(first, len(call.shape))
         if not axes and call.unit is None:
             return self
+        predicted = call.names[1:-1]
         names = {
-            place: tuple(map(_as_text, found))
-            for argument, given in call.labelled.items()
+            place._replace(model=each.model if argument in predicted else None): tuple(
+                map(_as_text, found)
+            )
+            for each in call.models or [call]
+            for argument, given in each.labelled.items()
             for place, found in _names_in(argument, given, call, axes)
         }
         dimensions = tuple(map(str, (call.dims or ())[1 : 1 + len(self.columns)]))
-        return Layout(self.columns, self.grouped, self.label, call.unit, dimensions, names)
+        return self._replace(unit=call.unit, dimensions=dimensions, names=names)
+
+    def arranged(self, new: "Layout", summary: Summary) -> tuple["Layout", Summary]:
+        """Another batch, with its keys and its models in our order if they have our names."""
+        keys, models, states = summary
+        if keys is not None and (places := _places([key.name for key in self.keys], keys.names)):
+            keys = Keys(tuple(keys.names[i] for i in places), tuple(keys.labels[i] for i in places))
+            new = new._replace(keys=tuple(new.keys[i] for i in places))
+        if places := _places(self.models or (), models or ()):
+            models, states = self.models, states.take(places, axis=2)
+            new = new._replace(models=models)
+        return new, Summary(keys, models, states)
 
     def joined(self, new: "Layout") -> "Layout":
         """The layout of both together, or an error that says how they differ."""
-        if type(self.label) is type(new.label) and self == new:
+        if (
+            self == new and not self.keys
+        ):  # The labels 1 and True are equal, but their types aren't.
             return self
-        if self.grouped != new.grouped:
-            had, has = ("groups", "none") if self.grouped else ("no groups", "groups")
+        if bool(self.keys) != bool(new.keys):
+            had, has = ("groups", "none") if self.keys else ("no groups", "groups")
             raise ValueError(f"the rows so far have {had}, and the new ones have {has}")
+        if self.models != new.models:
+            had, has = (
+                "one plain y_pred" if models is None else f"the models {list(models)}"
+                for models in (self.models, new.models)
+            )
+            raise ValueError(
+                f"the rows so far have {had}, and the new ones have {has}: "
+                "every batch needs the same models"
+            )
         if None not in (self.unit, new.unit) and self.unit != new.unit:
             raise ValueError(
                 f"the rows so far are in {self.unit or 'dimensionless'}, and the new ones are in "
@@ -79,17 +109,19 @@ class Layout(NamedTuple):
             _check_names(*old_names, *new_names)
         return Layout(
             columns,
-            self.grouped,
-            common_label(self.label, new.label) if self.grouped else None,
+            common_types(self.keys, new.keys),
+            self.models,
             new.unit if self.unit is None else self.unit,
             max(self.dimensions, new.dimensions, key=len),
             {**self.names, **new.names},
         )
 
-    def as_one_type(self, labels: list[Any]) -> list[Any]:
-        """Labels from several batches, as one call on all of them would give them."""
-        kind = type(self.label)
-        return list(map(kind, labels)) if kind in (int, float) else labels
+
+def _places(ours: Sequence[Any], theirs: Sequence[Any]) -> list[int]:
+    """Where each of our names is among theirs, if they are the same in another order."""
+    if tuple(ours) == tuple(theirs) or set(ours) != set(theirs):
+        return []
+    return list(map(theirs.index, ours))
 
 
 def _names_in(argument: str, given: Any, call: Call, axes: range) -> Iterator[tuple[Place, Any]]:
@@ -127,9 +159,9 @@ def _check_names(had: Place, old: tuple[str, ...], has: Place, new: tuple[str, .
         what = f"{has.coordinate!r} coordinates" if has.coordinate else "columns"
         same = next((i for i, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), 0)
         raise ValueError(
-            f"the new {has.argument} has {'its' if reordered else 'other'} {what}"
+            f"the new {has.title} has {'its' if reordered else 'other'} {what}"
             f"{' in a different order' if reordered else ''}: from position {same} of axis "
-            f"{has.axis} they are {reprlib.repr(list(new[same:]))}, and {had.argument}'s were "
+            f"{has.axis} they are {reprlib.repr(list(new[same:]))}, and {had.title}'s were "
             f"{reprlib.repr(list(old[same:]))} so far. Select them as before, {_BY_POSITION}"
         )
 

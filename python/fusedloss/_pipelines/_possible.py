@@ -45,6 +45,15 @@ def check_possible(plan: Plan, states: Floats, places: dict[Statistic, str]) -> 
     _check_rising({each: sizes[each] for each in _RISING if each in sizes}, weight, places)
 
 
+@np.errstate(all="ignore")
+def check_weights(plan: Plan, models: dict[str, Floats]) -> None:
+    """All the models keep the same elements, under every policy."""
+    weights = {name: states[plan.fields[None]].sum(axis=0) for name, states in models.items()}
+    for (first, a), (second, b) in itertools.pairwise(weights.items()):
+        wrong = _exceeds(a, b) | _exceeds(b, a)
+        _refuse(wrong, f"the models {first!r} and {second!r} have different weights")
+
+
 def _check_rising(
     sizes: dict[Statistic, Floats], weight: Floats, places: dict[Statistic, str]
 ) -> None:

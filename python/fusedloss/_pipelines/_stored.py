@@ -4,6 +4,7 @@ Version 2 names only public things:
 
     format, version    "fusedloss.Accumulator" and 2
     axis, nan_policy   the constructor's
+    undefined          the same
     losses             a list of {name, class, parameters}. A Custom's are its name and its formula,
                        as _losses/formula/_stored.py has it. A Sum's are its terms, a list of
                        {factor, class, parameters}
@@ -13,16 +14,15 @@ Version 2 names only public things:
       columns          the cells that are scored apart, and what the batches called them:
         shape
         dimensions     the names of their axes, as far as they are known
-        names          a list of {argument, axis, coordinate, labels}, with the labels as text
-      keys             a list of {name, type, labels}, empty without groups. Group i has each key's
-                       label i. Bytes are written as Latin-1 text
-      models           a list of {name, weight, sums}:
+        names          a list of {argument, axis, coordinate, model, labels}, the labels as text
+      keys             empty without groups, or as _keys/_stored.py has them. Group i has each key's
+                       label i
+      models           a list of {name, weight, sums}. A plain prediction is one, whose name is null
         weight         the total weight, as a "total"
         sums           for each loss's name, its statistics in the order of `Pooling.statistics`
 
-Today there is at most one key and one model, and their names are null. The format grows by more
-entries in those lists, new types of label (with entries of their own, such as a zone), and new
-classes of loss, whose parameters may be any JSON. A reader refuses whatever it doesn't know.
+The format grows by new types of label, and by new classes of loss, whose parameters may be any
+JSON. A reader refuses whatever it doesn't know.
 
 A statistic is {kind: fields}, and a field lists its value in each cell, group by group. The fields
 of a "total" are a sum and its rounding error. "largest" has one field. "spread" has a weight, a
@@ -30,26 +30,25 @@ mean and a sum of squared deviations, each with its rounding error. Numbers that
 strings "inf", "-inf" and "nan".
 
 Version 1 had the shape alone as `columns`, null or {type, labels} as `groups`, and `weight` and
-`sums` directly in `data`.
+`sums` directly in `data`. It had no `undefined`.
 """
 
 import math
 import reprlib
 from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from fusedloss._engine._description import Statistic
-from fusedloss._engine._keywords import NAN_POLICIES, NanPolicy, choice
 from fusedloss._engine._plan import Plan
 from fusedloss._inputs import Floats
 from fusedloss._losses.loss import Loss, read_loss, write_loss
-from fusedloss._pipelines._evaluate import plan_for
-from fusedloss._pipelines._group_labels import Labels, label_array
-from fusedloss._pipelines._groups import Summary, sorting_order
+from fusedloss._pipelines._keys import read_keys, require_json_labels, write_keys
 from fusedloss._pipelines._layout import Layout, Place
-from fusedloss._pipelines._possible import check_possible
+from fusedloss._pipelines._possible import check_possible, check_weights
+from fusedloss._pipelines._scoring import Scoring
+from fusedloss._pipelines._summary import Summary, check_names
 from fusedloss._pipelines._tally import Seen
 
 FORMAT = "fusedloss.Accumulator"
@@ -57,31 +56,21 @@ VERSION = 2
 
 _KINDS = {"total": "total", "largest": "largest", "variance": "spread"}  # By reducer.
 _NON_FINITE = {"inf": math.inf, "-inf": -math.inf, "nan": math.nan}
-_LABEL_TYPES = {"int": int, "str": str, "bool": bool, "bytes": str, "float": float}
-# Categories such as dates, which only a pickle can hold.
-_OBJECTS = "object"
 
 
-class Contents(NamedTuple):
-    losses: Mapping[str, Loss]
-    axis: Literal[0] | None
-    nan_policy: NanPolicy
-    seen: Seen | None
-
-
-def write(contents: Contents) -> dict[str, Any]:
-    losses, axis, nan_policy, seen = contents
+def write(scoring: Scoring, seen: Seen | None) -> dict[str, Any]:
     return {
         "format": FORMAT,
         "version": VERSION,
-        "axis": axis,
-        "nan_policy": nan_policy,
-        "losses": [{"name": name} | write_loss(loss) for name, loss in losses.items()],
-        "data": None if seen is None else _write_data(plan_for(losses), seen),
+        "axis": scoring.axis,
+        "nan_policy": scoring.nan_policy,
+        "undefined": scoring.undefined,
+        "losses": [{"name": name} | write_loss(loss) for name, loss in scoring.losses.items()],
+        "data": None if seen is None else _write_data(scoring.plan, seen),
     }
 
 
-def read(state: Any) -> Contents:
+def read(state: Any) -> tuple[Scoring, Seen | None]:
     if not isinstance(state, Mapping) or state.get("format") != FORMAT:
         raise ValueError(f"this is not an accumulator's state: its 'format' must be {FORMAT!r}")
     version = state.get("version")
@@ -99,28 +88,19 @@ def read(state: Any) -> Contents:
 def require_json(state: Mapping[str, Any], error: type[Exception]) -> None:
     """Refuse a state with labels that JSON can't hold."""
     data = (_from_version_1(state) if state["version"] == 1 else state)["data"]
-    for key in data["keys"] if data else ():
-        if key["type"] == _OBJECTS:
-            raise error(
-                f"JSON can't hold group labels such as {reprlib.repr(key['labels'][:1])}: "
-                "use strings as the categories, or pickle the accumulator"
-            )
+    require_json_labels(data["keys"] if data else [], error)
 
 
 def _write_data(plan: Plan, seen: Seen) -> dict[str, Any]:
-    rows, layout, (labels, states) = seen
-    keys = []
-    if labels is not None:
-        order = sorting_order(labels)
-        keys, states = [{"name": None, **_write_labels(labels[order].tolist())}], states[:, order]
-    cells = states.reshape(len(states), states[0].size)
-    weight = {"total": _write_fields(cells[plan.fields[None]])}
-    sums = {
-        name: [
-            {_KINDS[s.reducer]: _write_fields(cells[plan.fields[s]])} for s in m.pooling.statistics
-        ]
-        for name, m in plan.measures.items()
-    }
+    rows, layout, (keys, models, states) = seen
+    if keys is not None:
+        order = keys.order()
+        keys, states = keys.take(order), states.take(order, axis=1)
+    own = (
+        {None: states}
+        if models is None
+        else dict(zip(models, np.moveaxis(states, 2, 0), strict=True))
+    )
     return {
         "rows": rows,
         "unit": layout.unit,
@@ -129,18 +109,20 @@ def _write_data(plan: Plan, seen: Seen) -> dict[str, Any]:
             "dimensions": list(layout.dimensions),
             "names": [at._asdict() | {"labels": list(own)} for at, own in layout.names.items()],
         },
-        "keys": keys,
-        "models": [{"name": None, "weight": weight, "sums": sums}],
+        "keys": [] if keys is None else write_keys(keys),
+        "models": [{"name": name} | _write_states(plan, each) for name, each in own.items()],
     }
 
 
-def _write_labels(labels: list[Any]) -> dict[str, Any]:
-    kind = type(labels[0]).__name__ if labels else "int"
-    if kind == "bytes":
-        labels = [label.decode("latin-1") for label in labels]
-    if kind == "float":
-        labels = list(map(_write_scalar, labels))
-    return {"type": kind if kind in _LABEL_TYPES else _OBJECTS, "labels": labels}
+def _write_states(plan: Plan, states: Floats) -> dict[str, Any]:
+    cells = states.reshape(len(states), states[0].size)
+    sums = {
+        name: [
+            {_KINDS[s.reducer]: _write_fields(cells[plan.fields[s]])} for s in m.pooling.statistics
+        ]
+        for name, m in plan.measures.items()
+    }
+    return {"weight": {"total": _write_fields(cells[plan.fields[None]])}, "sums": sums}
 
 
 def _write_fields(fields: Floats) -> list[list[Any]]:
@@ -156,8 +138,10 @@ def _write_scalar(value: Any) -> Any:
 
 def _from_version_1(state: Mapping[str, Any]) -> dict[str, Any]:
     """The same state as version 2. It has no names or unit, so the next batch sets them."""
+    _expect("undefined" not in state, "version 1's undefined", state.get("undefined"))
+    state = {**state, "version": 2, "undefined": "raise"}
     if state.get("data") is None:
-        return {**state, "version": 2}
+        return state
     entries = ("rows", "columns", "groups", "weight", "sums")
     rows, shape, groups, weight, sums = _entries("data", state["data"], entries)
     keys = []
@@ -171,61 +155,75 @@ def _from_version_1(state: Mapping[str, Any]) -> dict[str, Any]:
         "keys": keys,
         "models": [{"name": None, "weight": weight, "sums": sums}],
     }
-    return {**state, "version": 2, "data": data}
+    return state | {"data": data}
 
 
-def _read_version_2(state: Mapping[str, Any]) -> Contents:
-    keys = ("format", "version", "axis", "nan_policy", "losses", "data")
-    _, version, axis, nan_policy, listed, data = _entries("the state", state, keys)
+def _read_version_2(state: Mapping[str, Any]) -> tuple[Scoring, Seen | None]:
+    keys = ("format", "version", "axis", "nan_policy", "undefined", "losses", "data")
+    _, version, axis, nan_policy, undefined, listed, data = _entries("the state", state, keys)
     _expect(version == 2, "version", version)
     _expect(axis is None or _count("axis", axis) == 0, "axis", axis)
-    choice("nan_policy", nan_policy, NAN_POLICIES)
     losses = dict(map(_read_loss, _list("losses", listed)))
     _expect(len(losses) == len(listed), "losses", listed)
-    plan = plan_for(losses)
-    return Contents(
-        losses, axis, nan_policy, None if data is None else _read_data(plan, axis, data)
-    )
+    scoring = Scoring(losses, axis, nan_policy, undefined)
+    return scoring, None if data is None else _read_data(scoring, data)
 
 
-def _read_data(plan: Plan, axis: Literal[0] | None, data: Any) -> Seen:
+def _read_data(scoring: Scoring, data: Any) -> Seen:
     entries = ("rows", "unit", "columns", "keys", "models")
-    rows, unit, columns, keys, models = _entries("data", data, entries)
+    rows, unit, columns, stored_keys, stored_models = _entries("data", data, entries)
     _expect(unit is None or type(unit) is str, "unit", unit)
+    sums = _read_models(stored_models)
+    models = None if None in sums else tuple(sums)
+    plan = scoring.plan_of(models)
+    keys = read_keys(stored_keys) if _list("keys", stored_keys) else None
+    check_names(plan, () if keys is None else keys.names)
+
     shape, dimensions, names = _entries("columns", columns, ("shape", "dimensions", "names"))
     shape = [_count("columns", length) for length in _list("columns", shape)]
-    _expect(not shape or axis == 0 or plan.by_column, "columns", shape)
+    _expect(not shape or scoring.axis == 0 or plan.by_column, "columns", shape)
     _expect(not shape or plan.signature.heads in (None, shape[-1]), "columns", shape)
     _expect(len(_texts("dimensions", dimensions)) <= len(shape), "dimensions", dimensions)
     named = dict(_read_names(plan, shape, entry) for entry in _list("names", names))
     _expect(len(named) == len(names), "names", names)
 
-    labels = _read_labels(*_list("keys", keys, 1)) if _list("keys", keys) else None
-    if labels is not None and "group" in plan.measures:
-        raise ValueError('it has both groups and a loss called "group"')
-    (model,) = _list("models", models, 1)
-    name, weight, sums = _entries("a model", model, ("name", "weight", "sums"))
-    _expect(name is None, "a model's name", name)
-    cells = (1 if labels is None else len(labels), *shape)
-    states = _read_states(plan, weight, sums, math.prod(cells))
+    cells = (1 if keys is None else len(keys), *shape)
+    states = [_read_states(plan, name, *own, math.prod(cells)) for name, own in sums.items()]
+    check_weights(plan, dict(zip(sums, states, strict=True)))
     # Every group has a row, and every row a group.
-    fewest = int(states[0].any()) if labels is None else len(labels)
+    fewest = int(states[0][0].any()) if keys is None else len(keys)
     _expect(_count("rows", rows) >= fewest and (cells[0] > 0 or rows == 0), "rows", rows)
-    summary = Summary(labels, states.reshape(len(states), *cells))
+    states = [own.reshape(len(own), *cells) for own in states]
+    summary = Summary(keys, models, states[0] if models is None else np.stack(states, axis=2))
     layout = Layout.of(summary)._replace(unit=unit, dimensions=tuple(dimensions), names=named)
     return Seen(rows, layout, summary)
 
 
+def _read_models(stored: Any) -> dict[Any, tuple[Any, Any]]:
+    """Each model's weight and sums as they are stored, by its name."""
+    _expect(bool(_list("models", stored)), "models", stored)
+    models: dict[Any, tuple[Any, Any]] = {}
+    for model in stored:
+        name, weight, sums = _entries("a model", model, ("name", "weight", "sums"))
+        plain = name is None and len(stored) == 1
+        _expect(plain or (type(name) is str and name not in models), "a model's name", name)
+        models[name] = weight, sums
+    return models
+
+
 def _read_names(plan: Plan, shape: list[int], entry: Any) -> tuple[Place, tuple[str, ...]]:
-    argument, axis, coordinate, labels = _entries("names", entry, (*Place._fields, "labels"))
+    *place, labels = _entries("names", entry, (*Place._fields, "labels"))
+    argument, axis, coordinate, model = place
     _expect(argument in plan.signature.names, "a named argument", argument)
+    owners = plan.models if argument in plan.signature.names[1:-1] else None
+    _expect(model in (owners or (None,)), "a named argument's model", model)
     _expect(coordinate is None or type(coordinate) is str, "a coordinate", coordinate)
     _expect(
         _count("a named axis", axis) > 0 and (not shape or axis <= len(shape)), "a named axis", axis
     )
     length = shape[axis - 1] if shape else plan.signature.heads
     _expect(len(_texts("names", labels)) == length, "names", labels)
-    return Place(argument, axis, coordinate), tuple(labels)
+    return Place(*place), tuple(labels)
 
 
 def _read_loss(entry: Any) -> tuple[str, Loss]:
@@ -233,22 +231,16 @@ def _read_loss(entry: Any) -> tuple[str, Loss]:
     return name, read_loss(class_name, parameters)
 
 
-def _read_labels(key: Any) -> Labels:
-    name, kind, labels = _entries("a key", key, ("name", "type", "labels"))
-    _expect(name is None, "a key's name", name)
-    labels = _list("labels", labels)
-    if kind == "float":
-        labels = _read_numbers("labels", labels, len(labels)).tolist()
-        _expect(not any(map(math.isnan, labels)), "labels", labels)
-    if kind != _OBJECTS:
-        _expect(kind in _LABEL_TYPES, "the labels' type", kind)
-        _expect(set(map(type, labels)) <= {_LABEL_TYPES[kind]}, "labels", labels)
-    if len(set(labels)) < len(labels):
-        raise ValueError("labels has a label twice")
-    return label_array([label.encode("latin-1") for label in labels] if kind == "bytes" else labels)
+def _read_states(plan: Plan, model: str | None, weight: Any, sums: Any, cells: int) -> Floats:
+    try:
+        return _states_of(plan, weight, sums, cells)
+    except ValueError as error:
+        if model is None:
+            raise
+        raise ValueError(f"in the model {model!r}, {error}") from None
 
 
-def _read_states(plan: Plan, weight: Any, sums: Any, cells: int) -> Floats:
+def _states_of(plan: Plan, weight: Any, sums: Any, cells: int) -> Floats:
     def fields(where: str, stored: Any, kind: str, place: slice) -> Floats:
         (listed,) = _entries(where, stored, (kind,))
         listed = _list(where, listed, place.stop - place.start)

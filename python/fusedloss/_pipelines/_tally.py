@@ -1,12 +1,11 @@
 """What an accumulator has seen: running states, in a table that grows with the groups.
 
 A signal handler may raise, read or add between any two bytecodes, and may wait for other threads.
-So no lock is held while Python code runs, and all changes are made in one step. A batch is first
-put on offer, and whoever comes next deals with that before anything else. Thus small batches can't
-keep overtaking a large one.
+So no lock is held while Python code runs, and all changes are made in one step. A batch that has
+been overtaken is put on offer, and whoever comes next deals with that before anything else. Thus
+small batches can't keep overtaking a large one.
 """
 
-import contextlib
 import itertools
 import operator
 import threading
@@ -19,13 +18,12 @@ from numpy.typing import NDArray
 
 from fusedloss._engine._plan import OutOfRange, Plan
 from fusedloss._inputs import Floats
-from fusedloss._pipelines._group_labels import Labels, label_array
-from fusedloss._pipelines._groups import Summary
+from fusedloss._pipelines._keys import Keys
 from fusedloss._pipelines._layout import Layout
+from fusedloss._pipelines._slots import Listed, Slots
+from fusedloss._pipelines._summary import Summary, merged_at
 
 _Step = Callable[[], object]
-
-_UNKNOWN = np.iinfo(np.intp).max  # Past every slot.
 
 
 class Seen(NamedTuple):
@@ -42,7 +40,8 @@ class _Offer(NamedTuple):
     rows: int
     layout: Layout
     summary: Summary
-    slots: NDArray[np.intp] | None  # As far as they were known beforehand.
+    slots: NDArray[np.intp] | None  # Among the first `searched`, or -1.
+    searched: int
     refusals: list[Exception]
 
 
@@ -51,9 +50,8 @@ class _Record(NamedTuple):
 
     rows: int
     layout: Layout | None  # None before the first batch.
-    table: Floats  # As (fields, groups, *columns), with room for more groups.
-    groups: int
-    unlisted: dict[Any, int]  # The slots of the newest labels, until they are among the others.
+    table: Floats  # As a summary's states, with room for more groups.
+    listed: Listed
     offer: _Offer | None = None
 
 
@@ -62,9 +60,8 @@ class Tally:
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        # Each label's place in the table. An entry never changes, so making it twice is harmless.
-        self._slots: dict[Any, int] = {}
-        self._latest = [_Record(0, None, np.empty(0), 0, {})]
+        self._slots = Slots()
+        self._latest = [_Record(0, None, np.empty(0), Listed())]
         self._lock = threading.RLock()
 
     @property
@@ -76,99 +73,99 @@ class Tally:
         """A copy of everything, or None before the first batch."""
         self._settle()
         while True:
-            shared = self._latest[0].table
-            table = np.empty_like(shared)
-            (record,), _ = self._in_one_step([self._latest.copy, partial(np.copyto, table, shared)])
-            if record.table is shared:
+            record = self._latest[0]
+            if record.layout is None:
+                return None
+            groups = record.listed.groups
+            used = record.table[:, :groups] if record.layout.keys else record.table
+            table = np.empty(used.shape)
+            (now,), _ = self._in_one_step([self._latest.copy, partial(np.copyto, table, used)])
+            if now.table is record.table and now.listed is record.listed:
                 break
-        if record.layout is None:
-            return None
-        labels = None
-        if record.layout.grouped:
-            self._list_labels(record)
-            labels = label_array(record.layout.as_one_type(list(self._slots)[: record.groups]))
-        return Seen(record.rows, record.layout, Summary(labels, table[:, : record.groups]))
+        assert now.layout is not None
+        keys = now.listed.keys(now.layout.keys) if now.layout.keys else None
+        return Seen(now.rows, now.layout, Summary(keys, now.layout.models, table))
 
     def add(self, new: Seen) -> None:
         """Take in some rows, whose array of states it may keep, or raise and stay as before."""
         rows, layout, summary = new
-        # The slow part comes before the offer, which several threads may work on at once.
-        slots = None if summary.labels is None else self._known_slots(summary.labels)
-        while True:
-            self._settle()
-            record = self._latest[0]
-            if record.offer is not None:
+        slots, searched = None, 0
+        for attempt in itertools.count():
+            if (record := self._latest[0]).offer is not None:
+                self._settle()
                 continue
             if record.layout is not None and not rows:
                 return  # An empty batch often lacks the columns or the type of label.
-            joined = record.layout.joined(layout) if record.layout and record.rows else layout
-            offer = _Offer(record.rows + rows, joined, summary, slots, [])
-            if self._replace(record, record._replace(offer=offer)):
+            joined = layout
+            if record.layout is not None and record.rows:
+                if layout != record.layout:
+                    layout, summary = record.layout.arranged(layout, summary)
+                joined = record.layout.joined(layout)
+                # The slow part comes before the offer, which several threads may work on at once.
+                if slots is None and summary.keys is not None:
+                    slots = self._slots.find(record.listed, record.layout.keys, summary.keys)
+                    searched = record.listed.groups
+            offer = _Offer(record.rows + rows, joined, summary, slots, searched, [])
+            if not attempt:
+                if self._decide(record, offer):
+                    break
+            elif self._replace(record, record._replace(offer=offer)):
+                if self._latest[0].offer is offer:
+                    self._settle()
                 break
-        if self._latest[0].offer is offer:
-            self._settle()
         if offer.refusals:
             raise offer.refusals.pop()
 
     def _settle(self) -> None:
-        """Take or refuse the batch on offer, if there is one and nobody else is quicker."""
         record = self._latest[0]
-        if (offer := record.offer) is None:
-            return
-        try:
-            taken, writes = self._with_offer(record, offer)
-        except (OutOfRange, MemoryError) as error:
-            self._replace(
-                record, record._replace(offer=None), partial(offer.refusals.append, error)
-            )
-            return
-        if self._replace(record, taken, *writes):
-            with contextlib.suppress(MemoryError):  # The batch counts, and this is tried again.
-                self._list_labels(taken)
+        if record.offer is not None:
+            self._decide(record, record.offer)
 
-    def _with_offer(self, record: _Record, offer: _Offer) -> tuple[_Record, list[_Step]]:
+    def _decide(self, record: _Record, offer: _Offer) -> bool:
+        """Take or refuse a batch, unless somebody else is quicker to replace the record."""
+        try:
+            return self._replace(record, *self._with_offer(record, offer))
+        except (OutOfRange, MemoryError) as error:
+            refuse = partial(offer.refusals.append, error)
+            return self._replace(record, record._replace(offer=None), refuse)
+
+    def _with_offer(self, record: _Record, offer: _Offer) -> tuple[_Record, *tuple[_Step, ...]]:
         """The next record, and the writes that its table needs."""
-        rows, layout, (labels, states), known, _ = offer
+        rows, layout, (keys, _, states) = offer[:3]
+        table, listed = record.table, record.listed
         if not record.rows:
-            fresh = {} if labels is None else dict(zip(labels.tolist(), itertools.count()))
-            return _Record(rows, layout, states, len(states[0]), fresh), []
-        table, states = (_with_columns(each, layout.columns) for each in (record.table, states))
-        if labels is None or known is None:
-            write = partial(np.copyto, table, self._plan.merged(table, states))
-            return _Record(rows, layout, table, 1, {}), [write]
-        slots, fresh = self._completed(known, labels, record)
-        total = record.groups + len(fresh)
-        if total > table.shape[1]:
-            larger = np.zeros((len(table), total + total // 2, *table.shape[2:]))
+            listed = Listed() if keys is None else Listed((keys,), len(keys))
+            return (_Record(rows, layout, states, listed),)
+        if table.ndim < states.ndim:  # They may differ by a last axis of length 1.
+            table = table[..., None]
+        elif states.ndim < table.ndim:
+            states = states[..., None]
+        if keys is None:
+            return (_Record(rows, layout, self._plan.merged(table, states), listed),)
+        slots, listed = self._completed(offer, keys, record)
+        if listed.groups > table.shape[1]:
+            larger = np.zeros((len(table), listed.groups + listed.groups // 2, *table.shape[2:]))
             larger[:, : table.shape[1]] = table
             table = larger
-        merged = self._plan.merged(table.take(slots, axis=1), states)
+        merged = merged_at(self._plan, table, slots, states)
         scatter = partial(operator.setitem, table, np.s_[:, slots], merged)
-        return _Record(rows, layout, table, total, fresh), [scatter]
-
-    def _known_slots(self, labels: Labels) -> NDArray[np.intp]:
-        if not self._slots:
-            return np.full(len(labels), _UNKNOWN, np.intp)
-        found = map(self._slots.get, labels.tolist(), itertools.repeat(_UNKNOWN))
-        return np.fromiter(found, np.intp, len(labels))
+        return _Record(rows, layout, table, listed), scatter
 
     def _completed(
-        self, known: NDArray[np.intp], labels: Labels, record: _Record
-    ) -> tuple[NDArray[np.intp], dict[Any, int]]:
-        """Each label's slot, and the labels that are new to the record with theirs."""
-        self._list_labels(record)
-        first = record.groups
-        if not (unknown := known >= first).any():
-            return known, {}
-        slots = known.copy()
-        slots[unknown] = self._known_slots(labels[unknown])
-        fresh = np.flatnonzero(slots >= first)
-        slots[fresh] = np.arange(first, first + len(fresh))
-        return slots, dict(zip(labels[fresh].tolist(), itertools.count(first)))
-
-    def _list_labels(self, record: _Record) -> None:
-        self._slots.update(record.unlisted)
-        record.unlisted.clear()
+        self, offer: _Offer, keys: Keys, record: _Record
+    ) -> tuple[NDArray[np.intp], Listed]:
+        """The slot of each of the batch's groups, and the list with its new groups at the end."""
+        assert record.layout is not None
+        assert offer.slots is not None
+        listed, fresh = record.listed, np.flatnonzero(offer.slots < 0)
+        if not len(fresh):
+            return offer.slots, listed
+        slots = offer.slots.copy()
+        if listed.groups > offer.searched:
+            slots[fresh] = self._slots.find(listed, record.layout.keys, keys.take(fresh))
+            fresh = np.flatnonzero(slots < 0)
+        slots[fresh] = np.arange(listed.groups, listed.groups + len(fresh))
+        return slots, listed.extended(offer.layout.keys, keys.take(fresh)) if len(fresh) else listed
 
     def _replace(self, old: _Record, new: _Record, *writes: _Step) -> bool:
         """Make the writes and put `new` in place, unless `old` has been replaced meanwhile."""
@@ -181,8 +178,3 @@ class Tally:
         """Call built-in functions that can't fail, with no bytecode or other thread between."""
         locked = itertools.chain([self._lock.acquire], steps, [self._lock.release])
         return list(map(operator.call, locked))[1:-1]
-
-
-def _with_columns(states: Floats, columns: tuple[int, ...]) -> Floats:
-    """The array itself, or a view with a last axis of length 1 added."""
-    return states if states.shape[2:] == columns else states[..., None]

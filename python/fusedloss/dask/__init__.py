@@ -1,4 +1,4 @@
-"""Losses of Dask arrays and series: an accumulator for each block, merged in a tree.
+"""Losses of Dask arrays and series: the sums of each block, merged in a tree.
 
 The arguments may be chunked differently, and some may be in memory. Each task uses one thread.
 """
@@ -8,18 +8,19 @@ import itertools
 import math
 import operator
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
-from fusedloss._engine._keywords import NanPolicy
+from fusedloss._engine._keywords import ALL_AXES, Axis, NanPolicy, Undefined, reduced_axes
+from fusedloss._engine._models import models_of
 from fusedloss._engine._public import publish
-from fusedloss._engine._runtime import guarded
 from fusedloss._engine._single import Whole, check_request
-from fusedloss._inputs import align_by_name, as_input, dimensions_of, is_single, leader_of
+from fusedloss._inputs import as_input, is_single
 from fusedloss._losses.loss import Loss
-from fusedloss._pipelines._accumulator import Accumulator
-from fusedloss._pipelines._groups import Summary, sorting_order
+from fusedloss._pipelines._evaluate import plan_for
+from fusedloss._pipelines._groups import require_rows
+from fusedloss._pipelines._scoring import Scoring
 from fusedloss.dask import _gradient as in_parts
 
 try:
@@ -27,16 +28,15 @@ try:
     from dask.delayed import Delayed
     from dask.task_spec import TaskRef
 
-    from fusedloss.dask._blocks import Blocks
-    from fusedloss.dask._sources import first_rows, is_lazy_array, unwrapped
+    from fusedloss.dask._arguments import Arguments
+    from fusedloss.dask._scores import lazy_scores, total
+    from fusedloss.dask._sources import first_rows, is_lazy_array
 except ImportError as error:
     raise ImportError(
         'fusedloss.dask needs Dask: in fusedloss\'s folder, pip install ".[dask]"'
     ) from error
 
 __all__ = ["evaluate", "value_and_grad"]
-
-_FAN_IN = 8
 
 
 def evaluate(
@@ -46,14 +46,17 @@ def evaluate(
     *further: Any,
     sample_weight: Any = None,
     groups: Any = None,
-    axis: Literal[0] | str | None = None,
+    axis: Axis = None,
     nan_policy: NanPolicy = "raise",
+    undefined: Undefined = "raise",
     **named: Any,
 ) -> Delayed:
     """A lazy `fusedloss.evaluate`, whose other arguments it shares.
 
     Args:
-        axis: None, 0, or the name of the first dimension.
+        y_pred: An array, or a mapping of models' names to arrays.
+        groups: As there, or a Dask column, frame or mapping of columns.
+        axis: Any axes. Only the result need fit in memory.
 
     Returns:
         A delayed dictionary: call its `compute()`.
@@ -65,17 +68,14 @@ def evaluate(
         >>> fusedloss.dask.evaluate({"mae": fl.MAE()}, y_true, y_pred).compute()
         {'mae': 1.5}
     """
-    dims = dimensions_of(y_pred) or dimensions_of(y_true) or ()
-    rows: Any = 0 if isinstance(axis, str) and dims[:1] == (axis,) else axis
-    empty = Accumulator(losses, axis=rows, nan_policy=nan_policy)
-    predicted = empty._plan.signature.gather(y_pred, further, named)
-    _, blocks = _blocks(empty, y_true, predicted, sample_weight, groups=groups)
-    parts = _updates(blocks, empty)
-    if not blocks.across or (axis is None and not empty._plan.by_column):
-        return blocks.delayed("evaluate", Accumulator.result, _total(blocks, parts))
-    count = len(parts) // len(blocks.down)
-    strips = [_total(blocks, parts[first::count]) for first in range(count)]
-    return blocks.delayed("evaluate", functools.partial(_side_by_side, blocks.across), *strips)
+    signature = plan_for(losses, models_of(y_pred), undefined).signature
+    predicted = signature.gather(y_pred, further, named)
+    arguments = Arguments(signature, y_true, predicted, sample_weight, groups=groups)
+    bits = reduced_axes(axis, arguments.ndim, arguments.dims)
+    if groups is not None:
+        require_rows(bits, axis)
+    axes = None if bits == ALL_AXES else tuple(i for i in range(arguments.ndim) if bits >> i & 1)
+    return lazy_scores(Scoring(losses, axes, nan_policy, undefined), arguments)
 
 
 def value_and_grad(
@@ -111,14 +111,17 @@ def value_and_grad(
         raise TypeError(f"loss must be a loss, such as MAE(), not {loss!r}")
     described, signature = loss._description, loss._plan.signature
     check_request(described, 1, "mean", nan_policy)
-    empty = Accumulator({"value": loss}, nan_policy=nan_policy)
-    arguments, blocks = _blocks(
-        empty, y_true, signature.gather(y_pred, further, named), sample_weight
+    scoring = Scoring({"value": loss}, None, nan_policy)
+    arguments = Arguments(
+        signature, y_true, signature.gather(y_pred, further, named), sample_weight
     )
-    total = _total(blocks, _updates(blocks, empty))
-    value = blocks.number("value", _value, total)
+    if arguments.nesting.entries:
+        raise TypeError("a gradient is that of one model: pass an array, not a mapping")
+    blocks = arguments.blocks()
+    seen = total(scoring, arguments, blocks)
+    value = blocks.number("value", in_parts.value_of, scoring, seen)
 
-    leader = arguments["y_true" if "y_pred" in blocks.scalars else "y_pred"]
+    leader = arguments.flat["y_true" if "y_pred" in blocks.scalars else "y_pred"]
     sample = as_input("y_pred", first_rows(leader))
     dtype = np.dtype(np.float32 if is_single(sample) else np.float64)
     columns = (leader if is_lazy_array(leader) else sample).shape[1:]
@@ -131,9 +134,9 @@ def value_and_grad(
         # The divisor is known, so a block needn't be kept until all the others have been read.
         whole = Whole.of_size(loss._plan, size)
     else:
-        unbounded = functools.partial(in_parts.unbounded, loss, nan_policy)
-        weights = blocks.map("unbounded", unbounded, total) if described.pooling.root else []
-        (whole,) = blocks.add("whole", [(in_parts.whole_of, total, *weights)])
+        unbounded = functools.partial(in_parts.unbounded, scoring)
+        weights = blocks.map("unbounded", unbounded, seen) if described.pooling.root else []
+        (whole,) = blocks.add("whole", [(in_parts.whole_of, scoring, seen, *weights)])
     differentiate = functools.partial(in_parts.gradients, loss, nan_policy, dtype)
     parts = blocks.map("differentiate", differentiate, whole)
 
@@ -147,63 +150,6 @@ def value_and_grad(
 
     gradients = tuple(itertools.starmap(gradient, enumerate(signature.names[1:-1])))
     return value, gradients if len(gradients) > 1 else gradients[0]
-
-
-def _blocks(
-    empty: Accumulator, y_true: Any, predicted: tuple[Any, ...], weight: Any, **more: Any
-) -> tuple[dict[str, Any], Blocks]:
-    """The arguments by name, in the prediction's order of dimensions, and their blocks."""
-    signature = empty._plan.signature
-    given = dict(zip(signature.names, (y_true, *predicted, weight), strict=True)) | more
-    arguments = {name: unwrapped(each) for name, each in align_by_name(given).items()}
-    if dimensions_of(weight) and getattr(predicted[0], "ndim", 0) > arguments["sample_weight"].ndim:
-        arguments["sample_weight"] = arguments["sample_weight"][..., None]  # For unnamed heads.
-    order, axes = dimensions_of(given.get(leader_of(given) or "")) or (), {}
-    for name, each in given.items():
-        if name != "groups" and (own := dimensions_of(each)):
-            axes[name] = [order.index(dim) if dim in order else None for dim in own]
-    return arguments, Blocks(arguments, axes, heads=bool(signature.heads))
-
-
-def _updates(blocks: Blocks, empty: Accumulator) -> list[TaskRef]:
-    return blocks.map("update", functools.partial(_updated, empty))
-
-
-def _total(blocks: Blocks, parts: list[TaskRef]) -> TaskRef:
-    while len(parts) > 1:
-        starts = range(0, len(parts), _FAN_IN)
-        parts = blocks.add("merge", [(_merged, *parts[i : i + _FAN_IN]) for i in starts])
-    return parts[0]
-
-
-# A task may run again after a worker is lost, so these leave their inputs as they are.
-
-
-def _updated(empty: Accumulator, **arguments: Any) -> Accumulator:
-    return empty._blank().update(**arguments)
-
-
-def _merged(*parts: Accumulator) -> Accumulator:
-    return functools.reduce(Accumulator.merge, parts, parts[0]._blank())
-
-
-@guarded
-def _side_by_side(across: Mapping[int, tuple[int, ...]], *strips: Accumulator) -> dict[str, Any]:
-    """The result from an accumulator of all the rows for each block of columns."""
-    labels, first = strips[0]._summary()
-    columns = [sum(across.get(axis, [n])) for axis, n in enumerate(first.shape[2:], 1)]
-    whole = np.empty((*first.shape[:2], *columns))
-    edges = ([0, *itertools.accumulate(across.get(axis, [n]))] for axis, n in enumerate(columns, 1))
-    places = itertools.product(*(itertools.starmap(slice, itertools.pairwise(e)) for e in edges))
-    for place, strip in zip(places, strips, strict=True):
-        own, states = strip._summary()
-        whole[:, :, *place] = states if own is None else states[:, sorting_order(own)]
-    labels = None if labels is None else labels[sorting_order(labels)]
-    return strips[0]._results(Summary(labels, whole))
-
-
-def _value(total: Accumulator) -> float:
-    return float(total.result()["value"])
 
 
 publish(globals())

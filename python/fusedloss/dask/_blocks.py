@@ -4,6 +4,7 @@
 # mypy: allow-untyped-calls
 
 import bisect
+import functools
 import itertools
 import math
 import operator
@@ -29,6 +30,16 @@ _Edges = list[list[int] | None]
 _OwnAxes = Mapping[str, Sequence[int | None]]
 
 _WEIGHT = "sample_weight"
+_FAN_IN = 8
+
+
+def entry_name(argument: str, key: object) -> str:
+    return f"{argument}[{key!r}]"
+
+
+def role_of(name: str) -> str:
+    """The argument that an entry such as "y_pred['A']" belongs to."""
+    return name.partition("[")[0]
 
 
 class Piece(NamedTuple):
@@ -61,7 +72,7 @@ class Piece(NamedTuple):
 
     def _located(self, error: Exception) -> Exception:
         if isinstance(error, InputError):
-            error = error._moved(self._place_in_whole)
+            error = error._moved(functools.partial(self._place_in_whole, error.model))
         if self.number is not None:
             error.add_note(
                 f"This is in chunk {self.number}, counting from its first row. Chunks of unknown "
@@ -72,7 +83,12 @@ class Piece(NamedTuple):
             error.add_note(f"This is in the block that starts at row {self.origins['y_true'][0]}.")
         return error
 
-    def _place_in_whole(self, name: str, place: tuple[int, ...]) -> tuple[int, ...]:
+    def _place_in_whole(
+        self, model: str | None, argument: str, place: tuple[int, ...]
+    ) -> tuple[int, ...]:
+        # All the keys start at the same row, so any of them will do.
+        names = [name for name in self.origins if role_of(name) == argument] or [argument]
+        name = own if (own := entry_name(argument, model)) in names else names[0]
         origin = itertools.chain(self.origins.get(name, ()), itertools.repeat(0))
         place = tuple(map(operator.add, place, origin))
         own_axes = self.own_axes.get(name, range(len(place)))
@@ -95,7 +111,7 @@ class Blocks:
             by_row[_WEIGHT] = as_input(_WEIGHT, by_row[_WEIGHT])
         axes = _axes_to_cut(by_row, heads)
         by_row = _on_common_divisions(
-            {n: sources.joined_except(x, axes) for n, x in by_row.items()}
+            {n: sources.joined_except(x, _own(n, axes)) for n, x in by_row.items()}
         )
         chunks = {n: sources.chunks_of(x) for n, x in by_row.items() if sources.is_lazy(x)}
         scalars = {n: sources.chunks_of(x).item() for n, x in common.items() if sources.is_lazy(x)}
@@ -106,7 +122,7 @@ class Blocks:
         paired = {n: x for n, x in by_row.items() if n != _WEIGHT or not _has_one_row(x)}
         shuffled = ordered_by_index(paired, {name: list(own.flat) for name, own in chunks.items()})
         rows = _row_edges(paired, chunks)
-        edges = {n: [rows.get(n), *_column_edges(x, axes)] for n, x in by_row.items()}
+        edges = {n: [rows.get(n), *_column_edges(x, _own(n, axes))] for n, x in by_row.items()}
         grid = [_spans(along) for along in itertools.zip_longest(*edges.values())]
         self.down: tuple[float, ...] = tuple(map(len, grid[0]))
         self.across = {axis: tuple(map(len, grid[axis])) for axis in sorted(axes)}
@@ -135,6 +151,13 @@ class Blocks:
         """Add work(*leading, **the block's arguments) for each block."""
         calls = [(b.run, work, *leading, *map(TaskRef, b.chunks.values())) for b in self.blocks]
         return self.add(label, calls)
+
+    def merged(self, merge: Callable[..., Any], parts: Sequence[TaskRef]) -> TaskRef:
+        """Add a tree of calls that each merge a few neighbours, and return its root."""
+        while len(parts) > 1:
+            starts = range(0, len(parts), _FAN_IN)
+            parts = self.add("merge", [(merge, *parts[i : i + _FAN_IN]) for i in starts])
+        return parts[0]
 
     def add(
         self, label: str, calls: Sequence[tuple[Any, ...]], grid: Sequence[int] | None = None
@@ -185,9 +208,10 @@ class Blocks:
 
 def _axes_to_cut(by_row: Mapping[str, Any], heads: bool) -> set[int]:
     """The axes of the columns along which an array has chunks, if all the arguments can follow."""
+    by_row = {name: given for name, given in by_row.items() if role_of(name) != "groups"}
     shapes = {name: sources.sliceable_columns(given) for name, given in by_row.items()}
-    wanted = shapes.get("y_pred", shapes["y_true"])
-    heads = heads and "y_pred" in shapes
+    leader = next((name for name in shapes if role_of(name) == "y_pred"), "y_true")
+    wanted, heads = shapes[leader], heads and leader != "y_true"
     if wanted is None:
         return set()
 
@@ -195,7 +219,7 @@ def _axes_to_cut(by_row: Mapping[str, Any], heads: bool) -> set[int]:
         own = shapes[name]
         if own is None:
             return False
-        if name in (_WEIGHT, "groups") and (math.prod(own) == 1 or own[axis - 1 : axis] == (1,)):
+        if name == _WEIGHT and (math.prod(own) == 1 or own[axis - 1 : axis] == (1,)):
             return True
         return own[axis - 1 : axis] == wanted[axis - 1 : axis]
 
@@ -208,6 +232,11 @@ def _axes_to_cut(by_row: Mapping[str, Any], heads: bool) -> set[int]:
         and any(math.prod(given.numblocks[axis : axis + 1]) > 1 for given in arrays)
         and all(follows(name, axis) for name in by_row)
     }
+
+
+def _own(name: str, axes: set[int]) -> set[int]:
+    """Which of the axes an argument has. Keys lie along the rows alone."""
+    return set() if role_of(name) == "groups" else axes
 
 
 def _column_edges(given: Any, axes: set[int]) -> _Edges:

@@ -10,20 +10,29 @@ from fusedloss._engine._keywords import NanPolicy
 from fusedloss._engine._runtime import guarded
 from fusedloss._engine._single import Whole, gradient_of_part, unbounded_weight
 from fusedloss._losses.loss import Loss
-from fusedloss._pipelines._accumulator import Accumulator
+from fusedloss._pipelines._scoring import Scoring
+from fusedloss._pipelines._tally import Seen
 
 
-def whole_of(total: Accumulator, *unbounded: float) -> Whole:
-    """From an accumulator of one loss. Raises if its value is undefined."""
-    total.result()
-    return Whole(np.ascontiguousarray(total._summary().states[:, 0]), sum(unbounded))
+@guarded
+def value_of(scoring: Scoring, total: Seen) -> float:
+    """That of the one loss of `scoring`."""
+    (value,) = scoring.results(total.summary).values()
+    return float(value)
 
 
-def unbounded(loss: Loss, nan_policy: NanPolicy, total: Accumulator, **part: Any) -> float:
+def whole_of(scoring: Scoring, total: Seen, *unbounded: float) -> Whole:
+    """Raises if the value is undefined."""
+    value_of(scoring, total)
+    return Whole(total.summary.states.flatten(), sum(unbounded))
+
+
+def unbounded(scoring: Scoring, total: Seen, **part: Any) -> float:
     """The part's share of `Whole.unbounded`."""
-    if math.inf not in total.result().values():
+    if value_of(scoring, total) != math.inf:
         return 0.0
-    return unbounded_weight(_call(loss, **part), nan_policy)
+    (loss,) = scoring.losses.values()
+    return unbounded_weight(_call(loss, **part), scoring.nan_policy)
 
 
 def gradients(

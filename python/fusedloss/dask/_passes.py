@@ -13,8 +13,6 @@ import numpy as np
 from fusedloss.dask import _sources as sources
 from fusedloss.dask._blocks import Blocks
 
-_FAN_IN = 8
-
 
 class Passes:
     """The blocks of rows that some arguments share. The target must be named "y_true"."""
@@ -26,12 +24,9 @@ class Passes:
         """Compute `work` on each block's arguments, and merge the results in a fixed tree."""
         blocks = copy.copy(self._blocks)
         blocks._layers = {}  # Earlier passes are no part of this graph.
-        parts = blocks.map("pass", work)
         fold = functools.partial(_fold, merge)
-        while len(parts) > _FAN_IN:
-            starts = range(0, len(parts), _FAN_IN)
-            parts = blocks.add("merge", [(fold, *parts[i : i + _FAN_IN]) for i in starts])
-        return blocks.delayed("total", fold, *parts).compute()
+        total = blocks.merged(fold, blocks.map("pass", work))
+        return blocks.delayed("total", fold, total).compute()
 
 
 def _fold(merge: Callable[[Any, Any], Any], *parts: Any) -> Any:
