@@ -6,7 +6,7 @@ No other library is imported here: whoever holds one of its objects has imported
 from fusedloss._inputs._arrays import Floats, Input, Masked, as_float64, is_single, repeated
 from fusedloss._inputs._convert import as_input
 from fusedloss._inputs._dimensions import Dimensions, dimensions_of, leader_of
-from fusedloss._inputs._errors import Element, InputError
+from fusedloss._inputs._errors import Element, InputError, require, require_weights
 from fusedloss._inputs._labels import align_by_name, check_labels, columns_of
 from fusedloss._inputs._units import check_units
 
@@ -27,4 +27,6 @@ __all__ = [
     "is_single",
     "leader_of",
     "repeated",
+    "require",
+    "require_weights",
 ]

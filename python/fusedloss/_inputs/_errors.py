@@ -4,6 +4,9 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 Index = tuple[int, ...]
 
 
@@ -59,3 +62,17 @@ class InputError(ValueError):
         """The same error, for elements that lie elsewhere in the caller's own arguments."""
         first, *beside = (e._replace(place=place_of(e.argument, e.place)) for e in self._elements)
         return InputError(first, self._problem, *beside)
+
+
+def require(name: str, array: NDArray[Any], valid: NDArray[np.bool_], rule: str) -> None:
+    """Refuse the first element that is not valid."""
+    if not valid.all():
+        place = tuple(map(int, np.unravel_index(valid.argmin(), array.shape)))
+        found = Element.holding(name, place, array[place])
+        found = found._replace(shown="NaN or missing") if found.shown == "NaN" else found
+        raise InputError(found, f"but {rule}") from None
+
+
+def require_weights(name: str, weights: NDArray[Any]) -> None:
+    """Refuse the first weight that is negative or not finite."""
+    require(name, weights, np.isfinite(weights) & (weights >= 0), "weights must be finite and ≥ 0")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fusedloss._inputs import Element, InputError, Masked, as_float64, as_input
+from fusedloss._inputs import Masked, as_float64, as_input
 
 
 class InvalidArgumentError(ValueError, TypeError):
@@ -39,20 +39,6 @@ def as_number(name: str, given: Any, rule: str, holds: Callable[[float], bool]) 
     if isinstance(given, float | int | numbers.Real) and holds(float(given)):
         return float(given)
     raise InvalidArgumentError(f"{name} must be {rule}, not {given!r}")
-
-
-def require(name: str, array: NDArray[Any], valid: NDArray[np.bool_], rule: str) -> None:
-    """Refuse the first element that is not valid."""
-    if not valid.all():
-        place = tuple(map(int, np.unravel_index(valid.argmin(), array.shape)))
-        found = Element.holding(name, place, array[place])
-        found = found._replace(shown="NaN or missing") if found.shown == "NaN" else found
-        raise InputError(found, f"but {rule}") from None
-
-
-def require_weights(name: str, weights: NDArray[Any]) -> None:
-    """Refuse the first weight that is negative or not finite."""
-    require(name, weights, np.isfinite(weights) & (weights >= 0), "weights must be finite and ≥ 0")
 
 
 def _parsed(given: Any, refusal: TypeError) -> NDArray[np.float64]:

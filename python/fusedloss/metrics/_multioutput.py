@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fusedloss._engine._scaled import average
-from fusedloss._inputs import Floats
-from fusedloss.metrics._arguments import InvalidArgumentError, as_array, require_weights
+from fusedloss._inputs import Floats, require_weights
+from fusedloss.metrics._arguments import InvalidArgumentError, as_array
 from fusedloss.metrics._sample import Sample
 
 Multioutput = str | Floats

@@ -11,9 +11,9 @@ from fusedloss._engine._call import Call
 from fusedloss._engine._description import Measure, Pooling, Statistic
 from fusedloss._engine._plan import Plan
 from fusedloss._engine._scaled import Scaled
-from fusedloss._inputs import Floats
+from fusedloss._inputs import Floats, require, require_weights
 from fusedloss._losses.residual import ABSOLUTE
-from fusedloss.metrics._arguments import as_array, require, require_weights
+from fusedloss.metrics._arguments import as_array
 
 _ROWS = 1  # The bit of the axis to reduce.
 # With targets up to here, rounding a prediction to float64 costs its error only the last bit.
