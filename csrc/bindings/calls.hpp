@@ -38,6 +38,7 @@ py::object nest(Results& results, int order, size_t predicted);
 void define_plans(py::module_& module);
 void define_calls(py::module_& module);
 void define_design(py::module_& module);
+void define_interior(py::module_& module);
 void define_states(py::module_& module);
 void define_labels(py::module_& module);
 void define_shortcut(py::module_& module);

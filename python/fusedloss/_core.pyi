@@ -111,6 +111,15 @@ def design_sums(
     The arrays after `coef` broadcast to (rows, heads).
     """
 
+def interior_advance(
+    state: _Cells, moved: _Cells, primal: float, dual: float, /
+) -> tuple[float, float]:
+    """This and the next two are the kernels of kernels/interior.hpp, on a (13, rows) state."""
+
+def interior_direct(
+    state: _Cells, moved: _Cells, /
+) -> tuple[float, float, float, float, float]: ...
+def interior_correct(state: _Cells, target: float, /) -> None: ...
 def pool(plan: _Plan, weight: float, total: float, below: float, /) -> tuple[float, float, float]:
     """The first rule's value f at a sum and a mean below it, with f′ and −f″/f′² by the sum."""
 
