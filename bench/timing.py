@@ -7,13 +7,16 @@ from collections.abc import Callable, Mapping
 
 
 def best_seconds(
-    calls: Mapping[str, Callable[[], object]], rounds: int = 3, budget: float = 0.04
+    calls: Mapping[str, Callable[[], object]],
+    rounds: int = 3,
+    budget: float = 0.04,
+    pause: float = 0.02,
 ) -> dict[str, float]:
     """Seconds for each call: they take turns, and each keeps the median of its best round."""
     best = dict.fromkeys(calls, math.inf)
     for _ in range(rounds):
         for name, call in calls.items():
-            time.sleep(0.02)  # The last contestant's threads are still spinning.
+            time.sleep(pause)  # The last contestant's threads are still spinning.
             best[name] = min(best[name], _median_seconds(call, budget))
     return best
 
