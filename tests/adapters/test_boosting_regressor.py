@@ -218,5 +218,5 @@ def test_a_model_fitted_with_an_offset_always_needs_one(library):
 def test_missing_numbers_are_errors(library, name):
     data = counts()
     for bad in (np.where(np.arange(2000) == 7, np.nan, 1), np.ma.masked_equal(np.arange(2000), 7)):
-        with pytest.raises(ValueError, match=rf"{name}\[7\] is nan"):
+        with pytest.raises(ValueError, match=rf"{name}\[7\] is NaN or missing"):
             regressor(library, POISSON).fit(data.x, **{"y": data.y, name: bad})

@@ -13,9 +13,9 @@ pytest.importorskip("sklearn")
 
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import check_estimator
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
-from fusedloss.linear import Regressor
+from fusedloss.linear import Regressor, _fitting
 
 from .fits import features
 
@@ -48,8 +48,22 @@ def test_feature_names_are_kept_and_checked(library, data):
 
 def test_rows_with_different_indexes_are_refused(data):
     pd = pytest.importorskip("pandas")
-    with pytest.raises(ValueError, match="different indexes"):
-        Regressor().fit(pd.DataFrame(data[0]), pd.Series(data[1])[::-1])
+    X, y = pd.DataFrame(data[0]), pd.Series(data[1])
+    model = Regressor().fit(X, y, offset=y / 2)
+    for call in (
+        lambda: Regressor().fit(X, y[::-1]),
+        lambda: model.predict(X, offset=y[::-1]),
+        lambda: model.score(X, y[::-1], offset=0),
+        lambda: model.score(X, y, y[::-1], offset=0),
+    ):
+        with pytest.raises(ValueError, match="different indexes"):
+            call()
+
+
+def test_a_new_loss_changes_nothing_until_the_next_fit(data):
+    model = Regressor(POISSON).fit(*data)
+    expected = model.predict(data[0])
+    np.testing.assert_array_equal(model.set_params(loss=fl.MSE()).predict(data[0]), expected)
 
 
 def test_a_model_fitted_with_an_offset_needs_one(data):
@@ -68,10 +82,13 @@ def test_an_offset_moves_every_head_or_each(penalty, data):
     X, y = data
     y, loss = y + np.sin(np.arange(400)), fl.Pinball([0.21, 0.79], crossing_penalty=penalty)
     expected = loss(y, Regressor(loss).fit(X, y).predict(X))
-    for offset in X[:, 0], X[:, :2]:
-        model = Regressor(loss).fit(X, y, offset=offset)
-        assert loss(y, model.predict(X, offset=offset)) == pytest.approx(expected, rel=1e-7)
-        assert 0 < model.score(X, y, offset=offset) < 1
+    # The columns can't explain the first offset, and can explain how the second differs from it.
+    shift = 5 * np.cos(np.arange(400))
+    for offset in shift, shift[:, None] + X[:, :2]:
+        model = Regressor(loss).fit(X, y + shift, offset=offset)
+        found = loss(y + shift, model.predict(X, offset=offset))
+        assert found == pytest.approx(expected, rel=1e-7)
+        assert 0 < model.score(X, y + shift, offset=offset) < 1
 
 
 @pytest.mark.parametrize(
@@ -117,7 +134,10 @@ def test_a_bad_element_is_named_by_its_place(name, rows, loss):
     assert (caught.value.argument, caught.value.index) == (name, (777, 2)[: 1 + (name == "X")])
 
 
-@pytest.mark.parametrize(("loss", "bad"), [(POISSON, -1), (fl.MAPE(), 0), (fl.MSLE(), -1)])
+@pytest.mark.parametrize(
+    ("loss", "bad"),
+    [(POISSON, -1), (fl.MAPE(), 0), (fl.MSLE(), -1), (fl.MSLE() + fl.MAPE(), 0)],
+)
 def test_a_target_outside_the_domain_is_named(loss, bad):
     X, signal, _ = features(30_000, 3)
     y = np.exp(signal)
@@ -169,11 +189,19 @@ def test_a_pickle_names_the_public_class(data):
     np.testing.assert_array_equal(pickle.loads(stored).predict(data[0]), model.predict(data[0]))
 
 
-def test_the_limit_on_blas_is_lifted_again():
+def test_blas_is_held_to_one_thread_only_during_a_fit(monkeypatch):
+    def threads():
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
     X, signal, _ = features(5000)
-    before = threadpool_info()
-    Regressor().fit(X, signal)
-    assert threadpool_info() == before
+    during, fit = [], _fitting.fit
+    monkeypatch.setattr(_fitting, "fit", lambda *given: during.append(threads()) or fit(*given))
+    with threadpool_limits(2, "blas"):
+        before = threads()
+        if 2 not in before:
+            pytest.skip("this BLAS has no threads to hold")
+        Regressor().fit(X, signal)
+        assert (during, threads()) == ([{1}], before)
 
 
 def test_scikit_learn_is_imported_only_for_the_regressor():
@@ -181,7 +209,9 @@ def test_scikit_learn_is_imported_only_for_the_regressor():
 import sys
 sys.modules["sklearn"] = None
 import fusedloss.linear
+print("imported")
 fusedloss.linear.Regressor
 """
     found = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert found.stdout == "imported\n"
     assert "Regressor needs scikit-learn" in found.stderr

@@ -11,7 +11,7 @@ from fusedloss._engine._call import Call
 from fusedloss._engine._description import Description
 from fusedloss._engine._plan import Plan
 from fusedloss._engine._single import check_request
-from fusedloss._inputs import Input, Masked, as_float64, as_input, check_labels, check_units
+from fusedloss._inputs import Masked, as_float64, as_input, check_labels, check_units
 
 
 class Rows(NamedTuple):
@@ -50,24 +50,31 @@ def read_rows(
     check_row_labels(X, given)
     check_units({"y": y, "prediction": None} | {n: given[n] for n in names}, plan.signature.powers)
 
-    shape = (count, loss.heads) if loss.heads else (count,)
-    by_row = {(count,), (count, 1)}
-    by_element = by_row | {shape, (1, loss.heads)} if loss.heads else by_row
+    heads = loss.heads or 0
+    if sample_weight is not None:
+        sample_weight = by_row(
+            "sample_weight", sample_weight, count, 0 if loss.ties_heads else heads
+        )
+    others = tuple(by_row(name, given[name], count, or_scalar=True) for name in names)
+    y = by_row("y", y, count)
+    if offset is not None:
+        offset = by_row("offset", offset, count, heads, or_scalar=True)
+    return Rows(plan, (count, heads) if heads else (count,), y, sample_weight, offset, others)
 
-    def read(name: str, shapes: set[tuple[int, ...]]) -> Any:
-        if given[name] is None and name != "y":
-            return None
-        array = _plain(as_input(name, given[name]))
-        if array.shape not in shapes:
-            raise ValueError(
-                f"{name} has shape {array.shape}, but X has {count} rows: it needs the shape "
-                + " or ".join(map(str, sorted({(count,), shape} & shapes)))
-            )
-        return array[:, 0] if array.shape == (count, 1) else array
 
-    weights = read("sample_weight", by_row if loss.ties_heads else by_element)
-    others = tuple(read(name, by_row | {()}) for name in names)
-    return Rows(plan, shape, read("y", by_row), weights, read("offset", by_element | {()}), others)
+def by_row(name: str, given: Any, count: int, heads: int = 0, *, or_scalar: bool = False) -> Any:
+    """A plain array of `count` numbers. With `heads`, it may have a column for each instead."""
+    array = as_input(name, given)
+    array = as_float64(array) if isinstance(array, Masked) else array
+    if array.shape == (count, 1):
+        return array[:, 0]
+    by_head = [(count, heads), (1, heads)] if heads else []
+    if array.shape not in [(count,), *by_head] and not (or_scalar and array.shape == ()):
+        raise ValueError(
+            f"{name} has shape {array.shape}, but X has {count} rows: it needs the shape "
+            + " or ".join(map(str, [(count,), *by_head[:1]]))
+        )
+    return array
 
 
 @functools.lru_cache(maxsize=64)
@@ -91,7 +98,3 @@ def check_row_labels(X: Any, given: Mapping[str, Any]) -> None:
         frames = {n: a for n, a in {"X": X, **given}.items() if isinstance(a, labelled)}
         if len(frames) > 1:
             check_labels({n: a.iloc[:, :0] if a.ndim == 2 else a for n, a in frames.items()})
-
-
-def _plain(array: Input) -> Any:
-    return as_float64(array) if isinstance(array, Masked) else array

@@ -6,7 +6,7 @@ import numpy as np
 
 from fusedloss._engine._description import Argument
 from fusedloss._engine._runtime import guarded
-from fusedloss._inputs import Element, Floats, InputError, as_float64, as_input
+from fusedloss._inputs import Floats, as_float64, as_input, require
 from fusedloss._losses.loss import Loss
 from fusedloss._losses.scores import R2
 
@@ -26,11 +26,9 @@ def require_offset(needed: bool, offset: Any, name: str = "offset") -> None:
 
 def finite(name: str, given: Any) -> Floats:
     """As float64, with nothing missing: LightGBM would take such a label for 0."""
-    array = as_float64(as_input(name, given))
-    if not (good := np.isfinite(array)).all():
-        place = tuple(np.argwhere(~good)[0].tolist())
-        found = Element(name, place, array[place].item(), str(array[place]))
-        raise InputError(found, "but must be a finite number")
+    is_plain = type(given) is np.ndarray and given.dtype == np.float64
+    array: Floats = given if is_plain else as_float64(as_input(name, given))
+    require(name, array, np.isfinite(array), "must be a finite number")
     return array
 
 

@@ -13,8 +13,9 @@ from fusedloss._engine._public import Public
 from fusedloss._engine._rows import read_rows
 from fusedloss._engine._runtime import guarded
 from fusedloss._engine._single import compute
-from fusedloss._inputs import Element, Floats, InputError, as_float64, as_input
+from fusedloss._inputs import Floats, as_float64
 from fusedloss._losses.loss import Loss
+from fusedloss._pipelines._models import finite
 
 
 class Objective(metaclass=Public):
@@ -144,16 +145,12 @@ class Objective(metaclass=Public):
         return self._through_the_loss(coef, order)
 
     def _read_coef(self, given: Any) -> Floats:
-        is_plain = type(given) is np.ndarray and given.dtype == np.float64
-        coef: Floats = given if is_plain else as_float64(as_input("coef", given))
+        coef = finite("coef", given)
         if coef.shape != self._coef_shape:
             raise ValueError(
                 f"coef has shape {coef.shape}, but it needs {self._coef_shape}: a row for each "
                 f"column of X{', and then one for the intercept' if self._intercept else ''}"
             )
-        if not (finite := np.isfinite(coef)).all():
-            place = tuple(np.argwhere(~finite)[0].tolist())
-            raise InputError(Element.holding("coef", place, coef[place]), "but it must be finite")
         return coef
 
     def _denominator(self) -> float:

@@ -9,8 +9,8 @@ from sklearn.exceptions import DataConversionWarning
 
 from fusedloss._engine._description import TARGET
 from fusedloss._engine._design import Design
-from fusedloss._engine._rows import check_row_labels
-from fusedloss._inputs import Element, InputError
+from fusedloss._engine._rows import by_row, check_row_labels
+from fusedloss._inputs import InputError, as_float64, as_input, require_weights
 from fusedloss._inputs._arrays import is_lazy, library_of
 from fusedloss._losses.loss import Loss
 from fusedloss._pipelines._models import finite, offset_for, require_target
@@ -108,13 +108,12 @@ def _read_rows(loss: Loss, X: Any, y: Any, w: Any, offset: Any, name: str) -> Ro
     if y.shape == (count, 1):
         message = "A column-vector y was passed when a 1d array was expected: use y.ravel()"
         warnings.warn(message, DataConversionWarning, stacklevel=2)
-        y = y[:, 0]
-    if y.shape != (count,):
-        raise ValueError(
-            f"y has shape {y.shape}, but must have one target for each of {count} rows"
-        )
+    y = by_row("y", y, count)
     if w is not None:
-        w = _read_weights(finite("sample_weight", _plain(w)), count)
+        w = as_float64(as_input("sample_weight", _plain(w)))
+        require_weights("sample_weight", w)
+        w = by_row("sample_weight", w, count, or_scalar=True)
+        w = np.ascontiguousarray(np.broadcast_to(w, count))
     if offset is not None:
         heads = loss._description.heads
         offset = np.ascontiguousarray(offset_for((count, heads) if heads else (count,), offset))
@@ -127,26 +126,28 @@ def _plain(given: Any) -> Any:
     return np.asarray(given) if is_bare and hasattr(given, "__array__") else given
 
 
-def _read_weights(w: Any, count: int) -> Vector:
-    if w.shape not in ((), (count,), (count, 1)):
-        raise ValueError(f"sample_weight has shape {w.shape}, but X has {count} rows")
-    if w.size and w.min() < 0:
-        place = tuple(np.argwhere(w < 0)[0].tolist())
-        found = Element.holding("sample_weight", place, w[place])
-        raise InputError(found, "but weights must be finite and ≥ 0")
-    return np.ascontiguousarray(np.broadcast_to(w.ravel(), count))
-
-
 def _checked(rows: Rows, loss: Loss) -> tuple[int, float]:
     """The rows and their weight. A target outside the domain is found while it has its place."""
-    described = loss._description
-    target = described.target
-    # Where the domain has an edge, a glance at the least target usually settles it.
-    is_inside = target.lowest > -np.inf and len(rows.y) and rows.y.min() > target.lowest
-    if target.needs != TARGET.needs and not is_inside:
-        plan, predicted = loss._plan, (1.0,) * len(described.predicted)
-        plan.check(plan.call(rows.y, 1.0, predicted[1:], {}, rows.w), "raise")
+    if loss._description.target.needs != TARGET.needs and len(rows.y):
+        # Every domain holds the positive numbers, so the least target usually settles it.
+        least = rows.y.min()
+        if least < 0 or (least == 0 and not _takes_zero(loss)):
+            _check_targets(loss, rows.y, rows.w)
     return len(rows.y), len(rows.y) if rows.w is None else float(rows.w.sum())
+
+
+def _check_targets(loss: Loss, y: Vector, w: Vector | None) -> None:
+    plan, further = loss._plan, (1.0,) * (len(loss._description.predicted) - 1)
+    plan.check(plan.call(y, 1.0, further, {}, w), "raise")
+
+
+@functools.lru_cache(maxsize=256)
+def _takes_zero(loss: Loss) -> bool:
+    try:
+        _check_targets(loss, np.zeros(1), None)
+    except InputError:
+        return False
+    return True
 
 
 def _weighty_sample(rows: Rows, share: float) -> Rows:

@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from fusedloss._engine._public import Public, publish
+from fusedloss._engine._rows import check_row_labels
 from fusedloss._engine._runtime import guarded
 from fusedloss._inputs._arrays import is_lazy
 from fusedloss._losses.loss import Loss
@@ -133,7 +134,7 @@ class Regressor(RegressorMixin, BaseEstimator, metaclass=Public):  # type: ignor
         self.n_iter_ = progress.iterations
         if spread is not None:
             self.spread_ = spread
-        self._needs_offset = offset is not None
+        self._fitted_loss, self._needs_offset = self.loss, offset is not None
         if not converged:
             cure = "raise max_iter" if progress.is_spent else "it may have none, so try alpha > 0"
             warnings.warn(
@@ -163,12 +164,13 @@ class Regressor(RegressorMixin, BaseEstimator, metaclass=Public):  # type: ignor
         check_is_fitted(self)
         _models.require_offset(self._needs_offset, offset)
         coef = np.concatenate([self.coef_.T, [self.intercept_]])
-        work = functools.partial(_prediction, self.loss, coef)
+        work = functools.partial(_prediction, self._fitted_loss, coef)
         if is_lazy(X):
             from fusedloss.dask._passes import map_rows
 
             validate_data(self, _header(X), reset=False, skip_check_array=True)
             return map_rows(work, X, offset, coef.shape[1:])
+        check_row_labels(X, {"offset": offset})
         design = read_design(X)
         named = X if hasattr(X, "shape") else design.matrix
         validate_data(self, named, reset=False, skip_check_array=True)
@@ -191,8 +193,9 @@ class Regressor(RegressorMixin, BaseEstimator, metaclass=Public):  # type: ignor
             >>> round(Regressor().fit([[0], [1]], [1, 3]).score([[2], [3]], [5, 7]), 6)
             1.0
         """
+        check_row_labels(X, {"y": y, "sample_weight": sample_weight, "offset": offset})
         given = (y, self.predict(X, offset=offset), sample_weight)
-        return _models.score(self.loss, *(x.compute() if is_lazy(x) else x for x in given))
+        return _models.score(self._fitted_loss, *(x.compute() if is_lazy(x) else x for x in given))
 
     def _check_parameters(self) -> None:
         _fitting.refuse_unfit(self.loss)
