@@ -43,6 +43,8 @@ LOSSES: dict[str, fl.Loss] = {
 PEERS = ("scikit-learn", "glum", "statsmodels")
 SAME_LOSS = 1e-6
 TOLERANCES = (1e-2, 1e-3, 1e-4, 1e-6, 1e-8)
+# OpenBLAS's threads spin for 0.1 s after a call, and take a core from the next contestant.
+PAUSE = 0.15
 # Rows, columns and layout. One-hot data has ten features, which share the columns.
 SHAPES = [
     (2_000, 5, "C"),
@@ -172,7 +174,9 @@ def compare(model: str, X: Any, y: Any) -> tuple[float, dict[str, tuple[float, s
     # Only those that might be the fastest are worth timing again.
     quick = max(0.1, 1.5 * min(once.values(), default=0))
     calls = {name: call for name, call in calls.items() if once.get(name, 0) < min(quick, 2)}
-    times = once | {n: min(t, once.get(n, t)) for n, t in best_seconds(calls, 2).items()}
+    times = once | {
+        n: min(t, once.get(n, t)) for n, t in best_seconds(calls, 2, pause=PAUSE).items()
+    }
     best: dict[str, tuple[float, str]] = {}
     for name in sorted(once, key=times.__getitem__):
         peer, method = name.split()
