@@ -3,13 +3,10 @@
 
 #include "bindings/calls.hpp"
 #include "runtime/linear.hpp"
+#include "runtime/require.hpp"
 
 namespace fusedloss {
 namespace {
-
-void require(bool holds, const char* otherwise) {
-  if (!holds) throw py::value_error(otherwise);
-}
 
 size_t length_of(PyArrayObject* array, int axis) {
   return static_cast<size_t>(PyArray_DIM(array, axis));
@@ -206,6 +203,7 @@ void define_design(py::module_& module) {
   module.def("design_gram", design_gram, in_default_mode);
   module.def("design_sums", design_sums, in_default_mode);
   module.def("pool", pool, in_default_mode);
+  define_interior(module);
 }
 
 }  // namespace fusedloss

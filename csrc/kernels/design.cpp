@@ -1,11 +1,8 @@
 // Products with a block of a dense matrix. Compiled once for each instruction set (FL_TABLE).
 #include "kernels/design.hpp"
 
-#include "simd/lanes.hpp"
-
-// Vectors stay in registers only if these lambdas and loops dissolve.
-#define FL_INLINE_LAMBDA __attribute__((always_inline))
-#define FL_EACH(i, count) _Pragma("GCC unroll 32") for (size_t i = 0; i < (count); ++i)
+#include "kernels/interior_steps.hpp"
+#include "kernels/vector_loops.hpp"
 
 namespace fusedloss {
 namespace {
@@ -19,30 +16,10 @@ static_assert(row_grain % abreast == 0 && abreast % lanes == 0);
 
 FL_INLINE size_t least(size_t a, size_t b) { return a < b ? a : b; }
 
-// Calls step(start, load) for each vector of `size` elements, where load(array) reads that vector.
-template <class Step>
-FL_INLINE void for_vectors(size_t size, const Step& step) {
-  size_t i = 0;
-  for (; i + lanes <= size; i += lanes) {
-    step(i, [i](const auto* from) FL_INLINE_LAMBDA { return V::load(from + i); });
-  }
-  if (i == size) return;
-  step(i, [i, size](const auto* from) FL_INLINE_LAMBDA { return load_first(from + i, size - i); });
-}
-
 template <size_t Count>
 FL_INLINE void clear(V (&sums)[Count]) {
 #pragma GCC unroll 32
   for (V& sum : sums) sum = 0.0;
-}
-
-FL_INLINE void store_first(const V& x, double* to, size_t count) {
-  if (count >= lanes) return x.store(to);
-  double each[lanes];
-  x.store(each);
-  FL_EACH(i, lanes - 1) {
-    if (i < count) to[i] = each[i];
-  }
 }
 
 FL_INLINE void add_first(const V& x, double* to, size_t count) {
@@ -338,6 +315,7 @@ constinit const DesignKernels FL_TABLE{
     add_gram,
     add,
     multiply,
-    floor_curvatures};
+    floor_curvatures,
+    {advance, direct, correct}};
 
 }  // namespace fusedloss

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "kernels/interior.hpp"
 #include "platform/compiler.hpp"
 
 namespace fusedloss {
@@ -60,6 +61,7 @@ struct DesignKernels {
   // Raises each curvature to share·slope/(prediction − target), and to 0.
   void (*floor)(const double* targets, const double* predictions, const double* slopes,
                 double share, double* curvatures, size_t size);
+  InteriorKernels interior;
 };
 
 extern const DesignKernels design_sse2, design_avx2, design_avx512, design_neon;

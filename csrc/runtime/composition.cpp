@@ -7,6 +7,7 @@
 #include <string>
 
 #include "kernels/composed.hpp"
+#include "runtime/require.hpp"
 
 namespace fusedloss {
 namespace {
@@ -25,10 +26,6 @@ const Known& about(const Step& step) { return known[static_cast<size_t>(step.ope
 
 std::span<const uint32_t> operands_of(const Step& step) {
   return {step.operands, arity(step.operation)};
-}
-
-void require(bool holds, const char* what) {
-  if (!holds) throw std::invalid_argument(what);
 }
 
 // A sum's terms may be formulas, so each `Owner` has its own.

@@ -31,6 +31,15 @@ class Room {
   std::unique_ptr<double[]> owned_;
 };
 
+bool is_constant(const Pass& pass) {
+  for (size_t head = 0; head < pass.heads; ++head) {
+    const double* const coef = pass.coef + head * pass.matrix.width();
+    if (std::any_of(coef, coef + pass.matrix.columns, [](double x) { return x != 0; }))
+      return false;
+  }
+  return true;
+}
+
 // How a pass is cut into blocks and tasks.
 struct Cuts {
   explicit Cuts(const Pass& pass) {
@@ -55,6 +64,8 @@ struct Cuts {
     // A dot product must be long enough to pay for adding up its lanes.
     block = packs ? std::max<size_t>(step, width > 32 ? 256 : 128) : step;
     gram_fetches = packs && width >= 16;
+    // Fits start from a constant, which takes no product. A bad feature still shows in the slopes'.
+    predicts = pass.heads != 0 && (pass.slopes == 0 || !is_constant(pass));
 
     const auto entries = static_cast<double>(
         matrix.is_sparse() ? matrix.stored / std::max<size_t>(matrix.rows, 1) + 1 : width);
@@ -82,6 +93,7 @@ struct Cuts {
   bool packs;
   // The symmetric update is long enough to hide the fetching of the next block.
   bool gram_fetches;
+  bool predicts;
   size_t products, gram, grams;  // Sizes.
   size_t step, block, task_rows, tasks;
   double nanoseconds;
@@ -158,7 +170,9 @@ class Worker {
       const double* const coef = pass_.coef + head * matrix_.width();
       const double intercept = matrix_.intercept ? coef[matrix_.columns] : 0;
       double* const to = room_.predictions + head * cuts_.block;
-      if constexpr (std::is_same_v<Rows, DenseBlock>) {
+      if (!cuts_.predicts) {
+        std::fill_n(to, block.rows, intercept);
+      } else if constexpr (std::is_same_v<Rows, DenseBlock>) {
         dense_.predict(fetching(block, false), coef, intercept, to);
       } else {
         block.predict(coef, intercept, to);
@@ -212,7 +226,7 @@ class Worker {
   // The first and the second reading of a block each fetch half of the next.
   [[nodiscard]] DenseBlock fetching(DenseBlock block, bool second) const {
     if (cuts_.gram_fetches) return block;
-    const bool shared = pass_.heads != 0 && pass_.slopes != 0;
+    const bool shared = cuts_.predicts && pass_.slopes != 0;
     block.fetch = shared ? DenseBlock::Fetch::half : DenseBlock::Fetch::whole;
     block.fetch_from = block.rows + (shared && second ? block.rows / 2 : 0);
     return block;

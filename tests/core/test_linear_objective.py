@@ -85,6 +85,17 @@ def test_formulas_and_sums(isa, loss):
     assert_matches_reference(loss, x, y, coef, sample_weight=y * y, offset=y / 2, intercept=True)
 
 
+@each_form
+@pytest.mark.parametrize("columns", [3, 20])
+def test_coefficients_of_zero(form, columns):
+    x, y = form(features(700, columns)), np.linspace(-1, 2, 700)
+    coef = np.zeros((columns + 1, 2))
+    coef[-1] = 0.5, 1.5
+    assert_matches_reference(fl.Expectile([0.2, 0.7]), x, y, coef, intercept=True)
+    coef[-2, 1] = 1
+    assert_matches_reference(fl.Expectile([0.2, 0.7]), x, y, coef, intercept=True)
+
+
 def test_a_sum_keeps_its_spread():
     loss, x = fl.GaussianNLL() + fl.MAE(), features(90, 3)
     assert_matches_reference(loss, x, np.arange(90), np.ones(3), variance=2.5)

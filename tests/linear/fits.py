@@ -49,6 +49,21 @@ def least_pinball(X, y, tau, w=None):
     return least_hinges(with_ones(X), y, -tau * w, (1 - tau) * w)
 
 
+def least_norm_within(X, y, distance):
+    """The least ‖coef‖²/2 that keeps every prediction within `distance` of its target."""
+    A = with_ones(X).toarray()
+    found = optimize.minimize(
+        lambda coef: (coef[:-1] @ coef[:-1] / 2, np.append(coef[:-1], 0)),
+        np.linalg.lstsq(A, y)[0],
+        jac=True,
+        method="SLSQP",
+        constraints=optimize.LinearConstraint(A, y - distance, y + distance),
+        options={"ftol": 1e-13},
+    )
+    assert np.abs(A @ found.x - y).max() < distance + 1e-10
+    return found.fun
+
+
 def polished(function, start):
     """The lowest value that searches without derivatives find from `start`."""
     options = {"xatol": 1e-10, "fatol": 1e-14, "maxfev": 1500}

@@ -10,12 +10,13 @@ pytest.importorskip("sklearn")
 from scipy import sparse
 from sklearn.linear_model import QuantileRegressor
 
-from fusedloss.linear import Regressor
+from fusedloss.linear import Regressor, _problem
 
 from .fits import (
     assert_local_minimum,
     features,
     least_hinges,
+    least_norm_within,
     least_pinball,
     objective,
     one_hot,
@@ -25,7 +26,7 @@ from .fits import (
 
 
 def exactly(value):
-    return pytest.approx(value, rel=1e-7)
+    return pytest.approx(value, rel=1e-7, abs=0)
 
 
 def targets(kind, signal, rng):
@@ -141,8 +142,47 @@ def test_no_search_improves_on_a_penalised_fit(loss, rows):
     assert_local_minimum(Regressor(loss, alpha=0.3).fit(X, y), X, y)
 
 
+TUBE = fl.EpsilonInsensitive(0.5)
+TUBES = {
+    "built in": TUBE,
+    "sum": TUBE + fl.EpsilonInsensitive(0.6),
+    "formula": fl.Custom(lambda y, p: np.maximum(abs(p - y) - 0.5, 0)),
+    "squared": fl.Custom(lambda y, p: np.maximum(abs(p - y) - 0.5, 0) ** 2),
+}
+
+
+def assert_least_penalty_in_the_tube(loss, alpha, shape):
+    X, signal, rng = features(*shape)
+    y = 3 * signal + rng.uniform(-0.3, 0.3, len(X))
+    found = objective(Regressor(loss, alpha).fit(X, y), X, y)
+    assert found == pytest.approx(alpha * least_norm_within(X, y, 0.5), rel=1e-6, abs=0)
+
+
+@pytest.mark.parametrize("shape", [(200, 3), (10, 30)])
+@pytest.mark.parametrize("alpha", [1e-10, 1e-13, 1e-18])
+@pytest.mark.parametrize("name", TUBES)
+def test_a_minimum_that_is_only_a_faint_penalty_is_reached(name, alpha, shape):
+    assert_least_penalty_in_the_tube(TUBES[name], alpha, shape)
+
+
+def test_a_faint_penalty_on_many_rows_or_without_a_hessian(monkeypatch):
+    assert_least_penalty_in_the_tube(TUBE, 1e-13, (5000, 2))
+    monkeypatch.setattr(_problem, "WIDEST", 5)
+    assert_least_penalty_in_the_tube(TUBE, 1e-13, (10, 30))
+
+
+@pytest.mark.parametrize("rows", [100, 5000])
+@pytest.mark.parametrize("alpha", [0, 1e-12, 1])
+def test_targets_that_a_constant_keeps_in_the_tube_cost_nothing(alpha, rows):
+    X, _, rng = features(rows)
+    y = 7 + 0.99 * rng.random(rows) ** 8  # The median is too low to be that constant.
+    assert objective(Regressor(TUBE, alpha).fit(X, y), X, y) == 0
+
+
 @pytest.mark.parametrize("shape", [(50, 3), (5, 20), (1, 1)])
-@pytest.mark.parametrize("loss", [fl.MAE(), fl.EpsilonInsensitive(), fl.SMAPE()], ids=repr)
+@pytest.mark.parametrize(
+    "loss", [fl.MAE(), fl.Pinball(1e-4), fl.EpsilonInsensitive(), fl.SMAPE()], ids=repr
+)
 def test_a_perfect_fit_is_found(loss, shape):
     X, signal, _ = features(*shape)
     assert objective(Regressor(loss).fit(X, signal + 9), X, signal + 9) < 1e-9

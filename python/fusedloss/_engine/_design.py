@@ -52,13 +52,15 @@ class Design:
         """Some rows, by their numbers, a mask or a slice. A slice of a dense X is a view."""
         if self.is_sparse:
             check_structure(self.matrix)
+        elif self.matrix.flags.c_contiguous and getattr(rows, "dtype", None) == np.intp:
+            return Design(self.matrix.take(rows, axis=0))  # Indexing takes several times as long.
         return Design(self.matrix[rows])
 
     def predict(self, coef: Any, intercept: bool, *, centre: Any = None) -> Floats:
         """X @ coef: (n,) from (D,), or (n, q) in Fortran order from (D, q)."""
         by_head, finite = _core.design_predict(*self._read(intercept, centre), _by_head(coef))
         self._check(finite)
-        return by_head.T if np.ndim(coef) == 2 else by_head[0]
+        return by_head.T if _has_heads(coef) else by_head[0]
 
     def gram(
         self, weights: Any, vectors: Any, intercept: bool, *, centre: Any = None, order: Order = 2
@@ -240,9 +242,14 @@ def _moments_of(column: Floats, weights: Floats, heaviest: int) -> tuple[float, 
     return math.ldexp(centre + shift, exponent), math.ldexp(deviation, exponent)
 
 
+def _has_heads(array: Any) -> bool:
+    return getattr(array, "ndim", 0) == 2
+
+
 def _count(array: Any) -> int:
     """How many heads or vectors."""
-    return np.shape(array)[1] if np.ndim(array) == 2 else 1
+    count: int = array.shape[1] if _has_heads(array) else 1
+    return count
 
 
 def _by_head(coef: Any) -> Floats:
@@ -262,6 +269,6 @@ def _shaped(by_head: Any, like: Any) -> Any:
     """Vectors get the heads last and matrices keep them first, if `like` has any."""
     if by_head is None:
         return None
-    if np.ndim(like) < 2:
+    if not _has_heads(like):
         return by_head[0]
     return by_head.T if by_head.ndim == 2 else by_head

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from fusedloss._engine._design import Design
+from fusedloss.linear._faint import settled
 from fusedloss.linear._interior import interior_point
 from fusedloss.linear._newton import Found, smoothed
 from fusedloss.linear._problem import Problem
@@ -31,13 +32,11 @@ def as_hinges(rows: Rows, terms: Elements, distance: float) -> Rows:
     knots = rows.y if rows.offset is None else rows.y - rows.offset
     beyond = np.abs(rows.y) + (2 * distance + 1)
     falling, rising = (terms.at(rows, rows.y + side * beyond)[1] for side in (-1, 1))
-    hinges = Rows(rows.design, knots, rising - falling, level=falling / (falling - rising))
     if not distance:
-        return hinges
-    halves = (
-        hinges._replace(y=knots + each, w=(rising - falling) / 2) for each in (-distance, distance)
-    )
-    return joined(list(halves))
+        return Rows(rows.design, knots, rising - falling, level=falling / (falling - rising))
+    # Both are flat between the kinks, so that they add no constant to hide a small minimum.
+    lower = Rows(rows.design, knots - distance, -falling, level=np.ones_like(knots))
+    return joined([lower, Rows(rows.design, knots + distance, rising, level=np.zeros_like(knots))])
 
 
 def as_tied_hinges(
@@ -90,7 +89,12 @@ def fit_hinges(problem: Problem, progress: Progress) -> Found:
         if found.converged:
             return found
         coef = found.coef
-    return smoothed(problem, _HingeTerms(), coef, problem.unit / 4, progress)
+    terms = _HingeTerms()
+
+    def descend(problem: Problem, coef: Vector) -> Found:
+        return smoothed(problem, terms, coef, problem.unit / 4, progress)
+
+    return settled(problem, terms, descend(problem, coef), descend, progress)
 
 
 def _constant(problem: Problem) -> Vector:
@@ -121,8 +125,8 @@ def _fit_band(problem: Problem, sample: Any, coef: Vector, progress: Progress) -
         reduced = problem.but(data=InMemory(band), count=len(band.y))
         found = interior_point(reduced, coef, progress)
         linear = problem.linear(found.coef)
-        wrong, missed = sided.sum(_misplaced, linear)
-        if missed <= 1e-3 * progress.tol * problem.weight * rounding or progress.is_spent:
+        (wrong,) = sided.sum(_misplaced, linear)
+        if not wrong or progress.is_spent:
             return found if found.converged or progress.is_spent else None
         if wrong > 3 * sample.count or not found.converged:
             break
@@ -173,11 +177,9 @@ def _overshoot(rows: Any, linear: Linear) -> Vector:
     return overshoot
 
 
-def _misplaced(rows: Any, linear: Linear) -> tuple[int, float]:
-    """How many rows are on the other side, and the loss that was overlooked for that."""
-    overshoot = _overshoot(rows, linear)
-    wrong = np.flatnonzero(overshoot > 0)
-    return len(wrong), float(overshoot[wrong] @ rows.w[wrong])
+def _misplaced(rows: Any, linear: Linear) -> tuple[int]:
+    """How many rows are on the other side."""
+    return (int(np.count_nonzero(_overshoot(rows, linear) > 0)),)
 
 
 def _corrected(rows: Any, linear: Linear) -> Any:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fusedloss._engine._hinges import Direction, Hinges
 from fusedloss.linear._newton import Found
 from fusedloss.linear._problem import Problem, typical
 from fusedloss.linear._progress import Progress
@@ -16,93 +17,101 @@ _MOST_STEPS = 200
 _MOST_DOUBTS = 4
 # The share of the way to the boundary that a step may go.
 _BOLDNESS = 0.9995
+_SIGNS = np.array([[1.0], [-1.0]])
 
 
 def interior_point(problem: Any, coef: Vector, progress: Progress) -> Found:
     """Mehrotra's predictor and corrector, on rows in memory.
 
-    A residual is `parts[0] - parts[1]`, and its slope lies `slack[0]` under the highest and
-    `slack[1]` over the lowest. All four stay positive while `parts * slack` goes to 0.
+    Every tolerance is relative to the value or to the slopes that the rows have now. Where the fit
+    lies on the flat side of each hinge, both are as small as the penalty.
     """
     rows = problem.data.rows
-    design = rows.design
+    design, weight = rows.design, float(rows.w.sum())
     predictions = problem.linear(coef).of(design)
-    residuals = predictions - rows.y
-    start, start_residuals = coef, residuals.copy()
+    start, residuals = coef, predictions - rows.y
     unit = _scale(residuals[:: len(residuals) // 256 + 1], problem.unit)
-    signs = np.repeat([[1.0], [-1.0]], len(residuals), axis=1)
-    inside = np.where(rows.level > 0, rows.level, 0.5)
-    lowest = -rows.w * rows.level
-    parts = np.maximum(signs * residuals, 0) + unit / 4
-    # An outlier starts with the slope that it will have, or it would set the scale of every step.
-    slack = rows.w * np.array([1 - inside, inside]) * np.minimum(1, 1e3 * unit / parts)
-    slack = np.where(parts > parts[::-1], slack, rows.w - slack[::-1])
+    hinges = _first_state(rows, residuals, unit)
+    aimed = InMemory(Rows(design, hinges.aims, hinges.weights))
     # Outliers must not loosen the tolerance, and rounding limits it.
     farthest = 100 * unit
-    rounding = 4 * EPS * float(rows.w @ (np.abs(predictions) + unit))
-    first, value, whole = None, math.inf, math.inf
-    tol, doubts = progress.tol * problem.strictness, 0
+    noise = 8 * EPS * (np.abs(predictions) + unit)
+    mean_noise = float(rows.w @ noise) / weight
+    first, value, doubts = None, math.inf, 0
     for _ in range(_MOST_STEPS):
         if progress.is_spent:
             break
-        ratios = parts / slack
-        weights = 1 / (ratios[0] + ratios[1])
-        slopes, pull = lowest + slack[1], problem.pull(coef)
-        aims = slopes + weights * residuals
-        product, system = problem.weighted_system(InMemory(Rows(design, aims, weights)), 1e-7)
+        # The first system is kept, and may read its weights later.
+        curved = aimed if first else InMemory(Rows(design, hinges.aims, hinges.weights.copy()))
+        product, system = problem.weighted_system(curved, 1e-7)
         if system is None:
             break
-        gap = float(np.vdot(parts, slack))
-        # The gap falls far faster than the value, which is needed only once they may be close.
-        if progress.verbose or gap <= 10 * tol * value + rounding:
-            losses = rows.w * ((residuals > 0) - rows.level)
-            penalty = float(pull @ coef) / 2
-            whole = float(losses @ residuals) + penalty
-            value = float(losses @ np.minimum(np.maximum(residuals, -farthest), farthest)) + penalty
-        progress.count(
-            "interior point", problem.count, whole / problem.weight, gap / problem.weight
-        )
         first = first or system
-        if gap <= (allowed := tol * value + rounding):
+        gap, pull = hinges.gap, problem.pull(coef)
+        shown = _value(problem, coef, hinges.residuals) if progress.verbose else 0.0
+        progress.count(
+            "interior point", problem.count, shown / problem.weight, gap / problem.weight
+        )
+        rounding = hinges.mass * mean_noise
+        # The gap falls far faster than the value, which is needed only once they may be close.
+        if gap <= 10 * progress.tol * value + rounding:
+            value = _value(problem, coef, np.clip(hinges.residuals, -farthest, farthest))
+            # No gap is small beside a minimum of 0, but no value is lower.
+            if value <= pull @ coef / 2:
+                bare = coef * (1 - problem.penalised) if problem.alpha else coef
+                if not _value(problem, bare, _residuals(problem, bare)):
+                    return Found(bare, True)
+        if gap <= (allowed := progress.tol * value + rounding):
             # The gap bounds the error only if the residuals haven't drifted and the slopes balance.
-            residuals = problem.linear(coef).of(design) - rows.y
-            is_true = np.vdot(np.maximum(signs * residuals, 0), slack) <= 4 * allowed
-            imbalance = problem.product(InMemory(Rows(design, slopes))) + pull
+            drifted = _SIGNS * _residuals(problem, coef) - 2 * noise
+            imbalance = (problem.product(InMemory(Rows(design, hinges.slopes))) + pull) * (
+                weight / hinges.mass
+            )
             if (
-                is_true
-                and imbalance @ first.solve(imbalance) <= 1e-6 * progress.tol * rows.w.sum() * unit
+                np.vdot(np.maximum(drifted, 0), hinges.slack) <= 4 * allowed
+                and imbalance @ first.solve(imbalance) <= 4e-6 * progress.tol * weight * unit
             ):
                 return Found(coef, True)
             if (doubts := doubts + 1) == _MOST_DOUBTS:
                 break
 
-        step = -system.solve(product + pull)
-        moved = problem.linear(step).of(design)
-        turn = weights * (moved + residuals) * signs  # What `slack` loses.
-        shrink = turn / slack
-        lose = parts * (1 - shrink)  # What `parts` loses.
-        primal, dual = _lengths(problem, 1 - shrink.min(), shrink.max())
-        hoped = float(np.vdot(parts - primal * lose, slack - dual * turn))
-        target = (hoped / gap) ** 3 * gap / parts.size
+        direction = hinges.direct(problem.linear(-system.solve(product + pull)).of(design))
+        hoped = 1 - direction.gain(*_lengths(problem, direction)) / gap
+        hinges.correct(max(hoped, 0) ** 3 * gap / hinges.slack.size)
 
-        extra = (target - lose * turn) / slack
-        aimed = residuals + extra[1] - extra[0]
-        step = -system.solve(
-            problem.product(InMemory(Rows(design, slopes + weights * aimed))) + pull
-        )
+        step = -system.solve(problem.product(aimed) + pull)
         moved = problem.linear(step).of(design)
-        turn = weights * (moved + aimed) * signs
-        lose = parts - extra - ratios * turn
-        primal, dual = _lengths(problem, (lose / parts).max(), (turn / slack).max())
-        if not (math.isfinite(primal + dual) and np.isfinite(step).all()):
+        direction = hinges.direct(moved)
+        if not math.isfinite(sum(direction)):
             break
+        primal, dual = _lengths(problem, direction)
         coef = coef + primal * step
-        residuals += primal * moved
-        parts -= primal * lose
-        slack -= dual * turn
+        hinges.advance(moved, primal, dual)
+        if not hinges.gap > 0:
+            break
     # On its way, the method may be further from the minimum than it began.
-    before, after = ((rows.w * ((r > 0) - rows.level)) @ r for r in (start_residuals, residuals))
-    return Found(coef if after <= before else start, False)
+    is_lower = _value(problem, coef, hinges.residuals) <= _value(problem, start, residuals)
+    return Found(coef if is_lower else start, False)
+
+
+def _first_state(rows: Any, residuals: Vector, unit: float) -> Hinges:
+    parts = np.maximum(_SIGNS * residuals, 0) + unit / 4
+    # A far row starts near the slope that it will have, or it would set the scale of every step.
+    slack = rows.w * np.minimum(0.5, 2 * unit / parts)
+    slack = np.where(parts > parts[::-1], slack, rows.w - slack[::-1])
+    return Hinges(rows.level, residuals, parts, slack)
+
+
+def _residuals(problem: Any, coef: Vector) -> Vector:
+    rows = problem.data.rows
+    residuals: Vector = problem.linear(coef).of(rows.design) - rows.y
+    return residuals
+
+
+def _value(problem: Any, coef: Vector, residuals: Vector) -> float:
+    rows = problem.data.rows
+    slopes = rows.w * ((residuals > 0) - rows.level)
+    return float(slopes @ residuals + problem.pull(coef) @ coef / 2)
 
 
 def _scale(residuals: Vector, of_targets: float) -> float:
@@ -111,7 +120,8 @@ def _scale(residuals: Vector, of_targets: float) -> float:
     return max(typical(residuals), min(others, of_targets)) or of_targets
 
 
-def _lengths(problem: Problem, *largest_shares: float) -> tuple[float, float]:
+def _lengths(problem: Problem, direction: Direction) -> tuple[float, float]:
     """How far the primal and the dual step can go. A penalty ties the two together."""
-    primal, dual = (_BOLDNESS / max(float(share), _BOLDNESS) for share in largest_shares)
+    primal = _BOLDNESS / max(direction.primal_share, _BOLDNESS)
+    dual = _BOLDNESS / max(direction.dual_share, _BOLDNESS)
     return (min(primal, dual),) * 2 if problem.alpha else (primal, dual)

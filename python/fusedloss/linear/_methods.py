@@ -10,6 +10,7 @@ from fusedloss._inputs import InputError
 from fusedloss._losses.likelihood import Poisson
 from fusedloss._losses.loss import Loss
 from fusedloss._losses.residual import MAE
+from fusedloss.linear._faint import settled
 from fusedloss.linear._hinges import as_hinges, fit_hinges
 from fusedloss.linear._newton import Found, newton, smoothed
 from fusedloss.linear._problem import Problem, typical
@@ -33,9 +34,23 @@ def minimise(
         distance = estimates.parameters[0] if estimates.statistic == "median_of_edges" else 0.0
         hinges = problem.examined().mapped(as_hinges, terms, distance)
         if distance:
-            hinges = hinges.but(count=2 * problem.count, strictness=1e-5)
+            hinges = hinges.but(count=2 * problem.count)
         return fit_hinges(hinges, progress)
 
+    def descend(problem: Problem, coef: Vector | None) -> Found:
+        return _descend(problem, terms, progress, coef)
+
+    found = descend(problem, coef)
+    # Only a flat stretch of the loss, or columns that repeat unexamined, leave it to the penalty.
+    may_be_flat = problem.is_wide or described.curvature in ("kinked", "measured")
+    if problem.alpha and may_be_flat and _is_convex(terms):
+        return settled(problem, terms, found, descend, progress)
+    return found
+
+
+def _descend(problem: Problem, terms: Elements, progress: Progress, coef: Vector | None) -> Found:
+    described = terms.loss._description
+    estimates: Any = described.estimates
     surface = Surface(problem, terms)
     is_parabola = estimates.statistic == "mean_and_variance" or (
         described.curvature == "quadratic" and estimates.statistic == "mean"

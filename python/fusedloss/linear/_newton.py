@@ -92,7 +92,15 @@ def newton(
         )
         if is_small and (damping <= _LEAST_DAMPING or gain <= floor * damping):
             # Along a flat direction, even a step that gains nothing may be long.
-            return Found(point.coef if damping or surface.width else ahead, True)
+            if damping or surface.width:
+                return Found(point.coef, True)
+            # And it may end on a wall of a formula, of which the curvature here knows nothing.
+            if (
+                not may_have_kinks
+                or surface.at(ahead, 1).value <= point.value + tol * value + floor
+            ):
+                return Found(ahead, True)
+            return Found(point.coef, False)
 
         order = 1 if is_parabola else 2
         if not (is_parabola or damping) and size and (cost := problem.hessian_cost):
@@ -202,7 +210,7 @@ def smoothed(
     minimum the loss itself is within the blur of its own.
     """
     exact = Surface(problem, terms)
-    best = start = exact.at(coef, 1)
+    best = exact.at(coef, 1)
     predictions = typical(problem.sample.margins(problem.linear(coef)))
     narrowest, most_blur = 16 * EPS * max(predictions, width), math.inf
     width = max(width, _NARROWING * narrowest)
@@ -216,9 +224,9 @@ def smoothed(
             continue
         failures = 0 if found.converged else failures + 1
         best = min(best, point, key=lambda each: each.value)
-        # Neither outliers, nor a value that happens to be near 0, may set the scale.
+        # Outliers may not set the scale.
         most_blur = min(most_blur, 1e3 * point.blur)
-        scale = min(max(abs(point.value), 1e-6 * abs(start.value - point.value)), most_blur)
+        scale = min(abs(point.value), most_blur)
         if found.converged and (point.blur <= progress.tol * scale or width <= narrowest):
             return found
         # Once the same rows stay on their kinks, the minimum moves in proportion to the width.

@@ -40,8 +40,6 @@ class Problem:
     metric: Vector | None = None
     # Of the free columns. A problem has one once it has been examined.
     gram: Vector | None = None
-    # Scales the tolerance, where the rows' terms add a constant to the loss.
-    strictness = 1.0
 
     def __init__(
         self,
@@ -139,7 +137,8 @@ class Problem:
             hess = hess + self.alpha * (
                 np.diag(self.penalised) if self.metric is None else self.metric
             )
-        if is_damped:  # Then a column without curvature has no slope either, and stays as it is.
+        # When damped, a column without curvature has no slope either, and stays as it is.
+        if is_damped and 0 in hess.diagonal().tolist():
             hess = hess + np.diag(hess.diagonal() == 0)
         return factored(hess)
 

@@ -126,7 +126,9 @@ def _by_row(rows: Rows, terms: Terms, linear: Linear, width: float, stiffness: f
         # Away from a kink, the mean of the two gradients is the same without the cancellation.
         grad = np.clip((falling + rising) / 2, chord - rounding, chord + rounding)
         hess = (rising - falling) / span
-        blur = np.abs(rising - falling) * (width / 2)
+        # How far the loss can lie above a line of that slope, given its tangents at both ends.
+        left, right = np.abs(grad - falling), np.abs(rising - grad)
+        blur = span * left * np.divide(right, left + right, out=np.zeros_like(p), where=right > 0)
     hess = np.abs(hess)
     if stiffness and len(p):
         weight = len(p) if rows.w is None else rows.w.sum() or 1

@@ -32,19 +32,19 @@ class System(NamedTuple):
 def factored(matrix: Vector) -> System | None:
     """None if the matrix is not positive semidefinite with a positive diagonal."""
     diagonal = matrix.diagonal()
-    factor, failed = lapack.dpotrf(matrix)
+    factor, failed = lapack.dpotrf(matrix.T, True)  # The lower factor is the quicker.
     for nudge in _NUDGES if failed else ():
-        factor, failed = lapack.dpotrf(matrix + np.diag(nudge * diagonal))
+        factor, failed = lapack.dpotrf(matrix + np.diag(nudge * diagonal), True)
         if not failed:
             break
     if failed:
         return None
     # The inverse's diagonal, unlike the factor's, doesn't depend on the order of the columns.
-    inverse = lapack.dtrtri(factor)[0]
+    inverse = lapack.dtrtri(factor, True)[0].T
     pivot = 1 / max((np.vecdot(inverse, inverse) * diagonal).tolist())
     if not pivot > 0:
         return None
-    return System(lambda right: lapack.dpotrs(factor, right)[0], diagonal, pivot)
+    return System(lambda right: lapack.dpotrs(factor, right, True)[0], diagonal, pivot)
 
 
 def iterated(times: Callable[[Vector], Vector], diagonal: Vector, accuracy: float) -> System:
