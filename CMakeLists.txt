@@ -37,7 +37,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 
 # NO_EXTRAS: link-time optimisation could move wide instructions into code that every processor runs.
-file(GLOB baseline_sources CONFIGURE_DEPENDS csrc/bindings/*.cpp csrc/platform/*.cpp csrc/runtime/*.cpp)
+file(GLOB baseline_sources CONFIGURE_DEPENDS
+     csrc/bindings/*.cpp csrc/platform/*.cpp csrc/runtime/*.cpp csrc/simd/*.cpp)
 pybind11_add_module(_core NO_EXTRAS ${baseline_sources})
 target_include_directories(_core SYSTEM PRIVATE ${numpy_include})
 if(OpenMP_CXX_FOUND)

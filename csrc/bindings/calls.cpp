@@ -156,7 +156,7 @@ py::tuple values(py::handle capsule, const py::tuple& arrays, uint64_t reduced_a
   for (size_t i = 0; i < plan.poolings.size() * count; ++i) {
     const Wide number = wide->value(plan.poolings[i / count], i % count, Finish::mean);
     int exponent = 0;
-    to[i] = to_double(std::frexp(number.number, &exponent));
+    to[i] = to_double(frexp(number.number, &exponent));
     data_of<double>(exponents)[i] = std::isfinite(to[i]) ? exponent : 0;
   }
   return py::make_tuple(numbers, exponents);

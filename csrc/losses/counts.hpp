@@ -118,14 +118,14 @@ struct Tweedie : Traits {
     whole_powers = rate.wide == 0;
     takes_zero = !LogLink && given[0] < 2 && given[1] != 0;
     inverse_other = near_poisson ? inverse_b : inverse_a;
-    reach = Constant(std::max({1.0L, std::abs(a.wide), std::abs(b.wide)}));
+    reach = Constant(std::max({Extended(1), abs(a.wide), abs(b.wide)}));
     lowest_target = Constant(given[0] <= 0 ? not_a_number : 0);
-    long double sum = 1;
-    long double factorial = 2;
+    Extended sum = 1;
+    Extended factorial = 2;
     for (size_t i = 0; i < series_length; ++i) {
       series[series_length - 1 - i] = Constant(sum / factorial);
       sum = sum * b.wide + 1;
-      factorial *= static_cast<long double>(i + 3);
+      factorial = factorial * (i + 3);
     }
   }
 
@@ -148,29 +148,30 @@ struct Tweedie : Traits {
     // Above power 1 a perfect zero is a cusp, which like any kink has no slope.
     if (takes_zero && at.p == 0.0) return {{0.0, power.as_double == 1 ? 2.0 : 0.0}};
     // So far from a good fit nothing cancels, and the deviance's three terms can stand apart.
-    constexpr long double far = 1000;
-    const long double y = at.y.number;
-    const long double log_mean = LogLink ? at.p.number : std::log(at.p.number);
-    if (std::abs(log_mean - (y > 0 ? std::log(y) : 0)) * reach.wide < far && std::isfinite(y)) {
+    constexpr double far = 1000;
+    const Extended y = at.y.number;
+    const Extended log_mean = LogLink ? at.p.number : log(at.p.number);
+    if (abs(log_mean - (y > 0 ? log(y) : 0)) * reach.wide < far && isfinite(y)) {
       return {};
     }
-    if (std::isinf(y) && std::isinf(log_mean)) return {{not_a_number}};
-    const auto term = [&](long double factor, long double exponent) {
-      return factor == 0 || exponent == 0 ? factor : factor * std::exp(exponent * log_mean);
+    if (isinf(y) && isinf(log_mean)) return {{not_a_number}};
+    const auto term = [&](Extended factor, Extended exponent) {
+      return factor == 0 || exponent == 0 ? factor : factor * exp(exponent * log_mean);
     };
-    const auto integral = [&](long double factor, long double k) {  // Of factor·tᵏ⁻¹, from y to μ.
+    const auto integral = [&](Extended factor, Extended k) {  // Of factor·tᵏ⁻¹, from y to μ.
       if (factor == 0) return factor;
-      if (k == 0) return factor * (log_mean - std::log(y));
-      return (term(factor, k) - factor * std::pow(power.wide == 0 ? y : std::max(y, 0.0L), k)) / k;
+      if (k == 0) return factor * (log_mean - log(y));
+      return (term(factor, k) - factor * pow(power.wide == 0 ? y : std::max(y, Extended(0)), k)) /
+             k;
     };
     // Of two infinite terms, the one with the higher power wins where μ is large.
-    const auto difference = [&](long double high, long double low) {
-      if (!std::isinf(high) || !std::isinf(low)) return 2 * (high - low);
-      return log_mean > 0 && std::isfinite(y) ? high : -low;
+    const auto difference = [&](Extended high, Extended low) {
+      if (!isinf(high) || !isinf(low)) return 2 * (high - low);
+      return log_mean > 0 && isfinite(y) ? high : -low;
     };
-    const long double value = 2 * (integral(1, b.wide) - integral(y, a.wide));
-    const long double k = LogLink ? b.wide : a.wide;
-    return {{std::isnan(value) ? infinity : value, difference(term(1, k), term(y, k - 1)),
+    const Extended value = 2 * (integral(1, b.wide) - integral(y, a.wide));
+    const Extended k = LogLink ? b.wide : a.wide;
+    return {{isnan(value) ? infinity : value, difference(term(1, k), term(y, k - 1)),
              difference(term(k, LogLink ? k : k - 1), term(y * (k - 1), LogLink ? k - 1 : k - 2))}};
   }
 

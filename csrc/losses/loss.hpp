@@ -66,7 +66,7 @@ struct Traits {
   static constexpr int cost = 1;
 };
 
-inline bool is_infinite(Wide x) { return std::isinf(x.number); }
+inline bool is_infinite(Wide x) { return isinf(x.number); }
 
 // A threshold that float32 compares with exactly: x > level is x > floor for every x of that type.
 struct Threshold {

@@ -30,7 +30,8 @@ struct Huber : Traits {
   static constexpr size_t parameters = 2;
   Constant delta, curvature;
   Threshold edge;
-  explicit Huber(Parameters given) : delta(given[0]), curvature(1.0L / given[1]), edge(given[0]) {}
+  explicit Huber(Parameters given)
+      : delta(given[0]), curvature(Extended(1) / given[1]), edge(given[0]) {}
 
   template <class V>
   FL_INLINE Terms<V> operator()(const Point<V>& at) const {

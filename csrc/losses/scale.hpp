@@ -102,14 +102,14 @@ struct StudentT : ScaleTraits<LogLink> {
         offset(log_normaliser(df.wide)) {}
 
   // log(Γ(ν/2)·√(νπ)/Γ((ν + 1)/2)). Two large log-gammas would cancel, so a series takes over.
-  static long double log_normaliser(long double nu) {
-    const long double half_log_two_pi = std::log(2 * std::acos(-1.0L)) / 2;
-    if (nu < 200) {
-      return half_log_two_pi +
-             std::log(std::tgamma(nu / 2) / std::tgamma((nu + 1) / 2) * std::sqrt(nu / 2));
-    }
-    const long double z = 1 / (nu * nu);
-    return half_log_two_pi + (1.0L / 4 - z * (1.0L / 24 - z * (1.0L / 20 - z * 17 / 112))) / nu;
+  static Extended log_normaliser(Extended nu) {
+    // A step from ν to ν + 2 takes log(1 + 1/(ν(ν + 2)))/2 from it.
+    Extended excess = 0;
+    for (; nu < 32; nu = nu + 2) excess = excess + (excess + 1) / (nu * (nu + 2));
+    static constexpr double tail[] = {5461.0 / 52, -691.0 / 88, 31.0 / 36, -17.0 / 112,
+                                      1.0 / 20,    -1.0 / 24,   1.0 / 4};
+    return log(2 * extended_pi * (excess + 1)) / 2 +
+           polynomial(Wide(1 / (nu * nu)), tail).number / nu;
   }
 
   [[nodiscard]] Limit limit(const Point<Wide>& at) const {

@@ -5,6 +5,8 @@
 
 // Code shared between instruction sets must leave no copy for the linker to choose among.
 #define FL_INLINE [[gnu::always_inline]] inline
+// The result depends on the arguments alone, so a call may be shared or dropped.
+#define FL_PURE __attribute__((const))
 
 namespace fusedloss {
 

@@ -13,7 +13,7 @@ namespace fusedloss {
 
 inline bool float_mode_is_default() {
 #ifdef __x86_64__
-  // `long double` runs on the x87 unit, which has a mode of its own.
+  // NumPy's longdouble is read by the x87 unit, which has a mode of its own.
   uint16_t x87 = 0;
   asm volatile("fnstcw %0" : "=m"(x87));
   return (_mm_getcsr() & ~unsigned{_MM_EXCEPT_MASK}) == _MM_MASK_MASK && x87 == 0x37f;

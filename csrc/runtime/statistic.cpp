@@ -22,12 +22,12 @@ Verdict examine(const void* erased, const Point<Wide>& at) {
   if constexpr (requires { loss.bad_spread(at); }) {
     if (loss.bad_spread(at)) return {undefined, prediction + 1};
   }
-  const auto is_missing = [](Wide x) { return std::isnan(x.number); };
+  const auto is_missing = [](Wide x) { return isnan(x.number); };
   if (is_missing(at.y) || is_missing(at.p) || std::ranges::any_of(at.further, is_missing)) {
     return {undefined, {}};
   }
   // The slope of an infinite residual over an infinite scale could be anything.
-  if (!std::isfinite(at.r().number) && at.spread() == infinity) return {undefined, {}};
+  if (!isfinite(at.r().number) && at.spread() == infinity) return {undefined, {}};
   if constexpr (requires { loss.limit(at); }) {
     if (const Limit limit = loss.limit(at)) return {*limit, {}};
   }

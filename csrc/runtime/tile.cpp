@@ -216,7 +216,7 @@ void Tile::rework(size_t statistic, const Block<double>& block, size_t i, double
   const auto [terms, outside_domain] = which.examine(which.loss.get(), point_at(block, i));
   if (outside_domain) return report(i, Fault::outside_domain, *outside_domain, statistic);
   if (missing) return propagate();
-  if (std::isnan(terms.value.number)) return report(i, Fault::no_limit, prediction, statistic);
+  if (isnan(terms.value.number)) return report(i, Fault::no_limit, prediction, statistic);
   const auto& [second, last] = terms.further;
   Wide exact[result_count] = {terms.value * w, terms.grad,  second.grad, last.grad,
                               terms.hess,      second.hess, last.hess};

@@ -207,8 +207,7 @@ void WideCells::write(std::span<const Pooling> poolings, Finish how, NanPolicy n
                       double* values) const {
   for (size_t i = 0; nan_policy != NanPolicy::propagate && i < cells_.size(); ++i) {
     const size_t statistic = i / count_;
-    if (statistics_[statistic]->reducer == Reducer::total &&
-        std::isnan(cells_[i].squares.high.number)) {
+    if (statistics_[statistic]->reducer == Reducer::total && isnan(cells_[i].squares.high.number)) {
       throw Fault{0, Fault::cancelling, prediction, statistic};
     }
   }

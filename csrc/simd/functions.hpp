@@ -5,8 +5,6 @@
 // tests/formulas/test_operations.py holds those that a user can call to 4 ULP.
 #pragma once
 
-#include <numbers>
-
 #include "simd/math.hpp"
 #include "simd/normal_tail.hpp"
 
@@ -136,7 +134,7 @@ FL_INLINE V erf(const V& x) {
 template <class V>
 FL_INLINE V power(const V& a, const V& b, [[maybe_unused]] const V& b_low) {
   if constexpr (is_wide<V>) {
-    return std::pow(a.number, b.number);
+    return pow(a.number, b.number);
   } else {
     constexpr double two_high = is_single<V> ? 0x1.62e4p-1 : 0x1.62e42feep-1;
     constexpr double two_low = is_single<V> ? 1.4286068203094172e-6 : 1.9082149292705877e-10;
@@ -284,12 +282,12 @@ FL_INLINE V trigamma_of_positive(const V& x) {
 // The angle πx, less a multiple of π.
 template <class V>
 struct Reflection {
-  V pi = std::numbers::pi_v<typename V::Element>, sine, cosine;
+  V pi = extended_pi, sine, cosine;
 
   explicit Reflection(const V& x) {
-    const V angle = pi * (x - std::round(x.number));
-    sine = std::sin(angle.number);
-    cosine = std::cos(angle.number);
+    const V turns = x - round(x.number);
+    sine = sin((pi * turns).number);
+    cosine = sin((pi * (0.5 - abs(turns))).number);
   }
 };
 

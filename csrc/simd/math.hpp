@@ -45,7 +45,11 @@ FL_INLINE V horner(const V& x, const Coefficient* terms, std::index_sequence<I..
 
 template <class V, class Coefficient, size_t N>
 FL_INLINE V polynomial(const V& x, const Coefficient (&terms)[N]) {
-  return horner(x, terms, std::make_index_sequence<N - 1>{});
+  if constexpr (is_wide<V> && std::is_same_v<Coefficient, double>) {
+    return polynomial(x.number, terms, N);
+  } else {
+    return horner(x, terms, std::make_index_sequence<N - 1>{});
+  }
 }
 
 template <class V, class Coefficient, size_t M, size_t N>
@@ -85,7 +89,7 @@ struct Exponential {
 template <class V>
 FL_INLINE V exp_in_range(const V& x) {
   if constexpr (is_wide<V>) {
-    return std::exp(x.number);
+    return exp(x.number);
   } else if constexpr (requires { scale_by_table(x, x, x); }) {
     // A table in a register leaves a sixteenth of the range, and half the polynomial. The sets
     // that have one also fuse, so log 2 may be split where it rounds.
@@ -109,7 +113,7 @@ FL_INLINE V exp_in_range(const V& x) {
 template <class V>
 FL_INLINE V expm1_in_range(const V& x) {
   if constexpr (is_wide<V>) {
-    return std::expm1(x.number);
+    return expm1(x.number);
   } else {
     const Exponential<V> e(x);
     return fma(e.power, e.rest, e.power - 1.0);
@@ -140,14 +144,16 @@ FL_INLINE V exp_or_zero(const V& x) {
 }
 
 inline void split(const Wide& x, Wide& mantissa, Wide& exponent) {
-  const bool special = x.number == 0 || !std::isfinite(x.number);
-  exponent = std::logb(x.number);
-  mantissa = special ? 1 : std::scalbn(x.number, -static_cast<int>(exponent.number));
-  // Only now, as the largest numbers would overflow in this product.
-  if (std::abs(mantissa.number) * std::sqrt(2.0L) >= 2) {
-    mantissa = mantissa.number / 2;
-    exponent = exponent.number + 1;
+  const Extended number = x.number;
+  if (number.digits() == 0 || !isfinite(number)) {
+    mantissa = 1.0;
+    exponent = number.digits() == 0 ? -infinity : abs(number);
+    return;
   }
+  constexpr uint64_t digits_of_root_two = 0xb504f333f9de6484;
+  const int halvings = number.digits() > digits_of_root_two ? 1 : 0;
+  mantissa = Extended{number.digits(), -halvings, number.negative()};
+  exponent = number.exponent() + halvings;
 }
 
 // log x = exponent·log 2 + near + tail, where 1 + near is the mantissa of a positive x. The

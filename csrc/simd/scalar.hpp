@@ -5,6 +5,7 @@
 #include <type_traits>
 
 #include "platform/compiler.hpp"
+#include "simd/extended.hpp"
 
 namespace fusedloss {
 
@@ -14,10 +15,10 @@ constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 // A loss's parameter, rounded once to each working precision.
 struct Constant {
   Constant() = default;
-  explicit Constant(long double exact)
+  explicit Constant(Extended exact)
       : wide(exact), as_double(static_cast<double>(exact)), as_float(static_cast<float>(exact)) {
     // NaN sends every element on to the wide type, where the constant is whole.
-    if (as_double != exact && !__builtin_isnormal(as_double)) as_double = not_a_number;
+    if (!__builtin_isnormal(as_double) && as_double != exact) as_double = not_a_number;
   }
 
   template <class T>
@@ -31,7 +32,7 @@ struct Constant {
     }
   }
 
-  long double wide = 0;
+  Extended wide = 0;
   double as_double = 0;
   float as_float = 0;
 };
@@ -79,19 +80,25 @@ struct Scalar {
   FL_INLINE friend Scalar max(Scalar a, Scalar b) { return select(b > a, b, a); }
   FL_INLINE friend Scalar fma(Scalar a, Scalar b, Scalar c) { return a * b + c; }
   FL_INLINE friend Scalar fnma(Scalar a, Scalar b, Scalar c) { return c - a * b; }
-  FL_INLINE friend Scalar abs(Scalar a) { return select(a < 0, -a, a); }
+  FL_INLINE friend Scalar abs(Scalar a) {
+    if constexpr (std::is_same_v<T, double>) {
+      return __builtin_fabs(a.number);
+    } else {
+      return abs(a.number);
+    }
+  }
   FL_INLINE friend Scalar times_sign(Scalar a, Scalar b) { return select(b < 0, -a, a); }
   FL_INLINE friend Scalar sqrt(Scalar a) {
     if constexpr (std::is_same_v<T, double>) {
       return __builtin_sqrt(a.number);
     } else {
-      return __builtin_sqrtl(a.number);
+      return sqrt(a.number);
     }
   }
 };
 
 // The last resort for an element: its exponent range holds any intermediate of float64 inputs.
-using Wide = Scalar<long double>;
+using Wide = Scalar<Extended>;
 
 FL_INLINE double to_double(Wide x) { return static_cast<double>(x.number); }
 

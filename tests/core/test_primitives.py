@@ -7,15 +7,17 @@ import itertools
 import os
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import mpmath as mp
 import numpy as np
 import pytest
+from tests.core import wide
 
 import fusedloss as fl
 from fusedloss import _core
 
-Wide = np.longdouble
+Wide = np.object_
 TYPES = [np.float32, np.float64, Wide]
 POINTS = int(os.environ.get("PRIMITIVE_POINTS", "1000"))  # Between each two knots.
 HEADER = Path(__file__).parents[2] / "csrc" / "simd" / "math.hpp"
@@ -35,11 +37,44 @@ def dtype(request, isa):
 
 
 def run(name, x, other=0):
+    if x.dtype == Wide:
+        return wide.run(name, x, other)
     return _core.primitive(name, x, np.full_like(x, other))
 
 
+def bell(x):
+    near = np.clip(x, -9, 9)
+    if x.dtype == np.float32:
+        return np.exp(-(near.astype(float) ** 2))
+    return np.array([wide.context.exp(-(wide.context.mpf(each) ** 2)) for each in near], x.dtype)
+
+
 def evaluate(name, x):
-    return run(name, x, np.exp(-(np.clip(x, -9, 9).astype(Wide) ** 2)) if name == "erf" else 0)
+    return run(name, x, bell(x) if name == "erf" else 0)
+
+
+def limits(dtype):
+    if dtype != Wide:
+        return np.finfo(dtype)
+    least = wide.SMALLEST
+    return SimpleNamespace(max=wide.LARGEST, smallest_normal=least, smallest_subnormal=least)
+
+
+def array(numbers, dtype):
+    return np.array(list(map(wide.context.mpf, numbers)) if dtype == Wide else numbers, dtype)
+
+
+def step(x, towards, dtype):
+    """The next number of this type."""
+    if dtype != Wide:
+        return np.nextafter(*np.array([x, towards], dtype))
+    side = wide.context.sign(towards - x)
+    gap = max(wide.context.ldexp(abs(x), -70), wide.SMALLEST)
+    return wide.context.fadd(x, side * gap, rounding="c" if side > 0 else "f")
+
+
+def is_finite(x):
+    return np.array([*map(mp.isfinite, x)], bool) if x.dtype == Wide else np.isfinite(x)
 
 
 def exp_range(dtype):
@@ -48,7 +83,7 @@ def exp_range(dtype):
 
 def largest(dtype):
     """The end of a logarithm's range."""
-    return np.finfo(dtype).max / 2
+    return limits(dtype).max / 2
 
 
 def exp_knots(dtype):
@@ -57,16 +92,16 @@ def exp_knots(dtype):
 
 
 def log_knots(dtype):
-    return [np.finfo(dtype).smallest_normal, 0.25, 1 / ROOT_2, 1, ROOT_2, 4, largest(dtype)]
+    return [limits(dtype).smallest_normal, 0.25, 1 / ROOT_2, 1, ROOT_2, 4, largest(dtype)]
 
 
 def log1p_knots(dtype):
-    lowest = np.nextafter(dtype(-1), dtype(0))
+    lowest = step(-1, 0, dtype)
     return [lowest, -0.5, 1 / ROOT_2 - 1, 0, ROOT_2 - 1, 0.5, 1, 3, largest(dtype)]
 
 
 def factorial_knots(dtype):
-    return [*range(8), np.nextafter(dtype(8), dtype(0))]
+    return [*range(8), step(8, 0, dtype)]
 
 
 def shortfall(x):
@@ -136,55 +171,58 @@ def around(knots):
     """Each knot and its nearest neighbours, within the range."""
     rows = [knots]
     for end in knots[0], knots[-1]:
-        rows += itertools.accumulate([end] * 2, np.nextafter, initial=knots)
-    return np.unique(rows)
+        near = [step(knot, end, knots.dtype) for knot in knots]
+        rows += [near, [step(each, end, knots.dtype) for each in near]]
+    return np.unique(np.array(rows, knots.dtype))
 
 
-def between(knots):
+def between(knots, count=None):
     """Points spread evenly between the knots, by value and by exponent."""
-    rng, parts = np.random.default_rng(0), []
-    for low, high in itertools.pairwise(knots.astype(Wide)):
-        # Thirds fill the bits that a float64 leaves empty.
-        shares = rng.uniform(0, 3, POINTS // 2).astype(Wide) / 3
-        near, far = np.log(np.maximum(sorted(abs(np.array([low, high]))), smallest(knots.dtype)))
-        sizes = np.exp(near + shares * (far - near))
-        parts += [low + shares * (high - low), np.copysign(sizes, low)]
+    rng, parts, is_wide = np.random.default_rng(0), [], knots.dtype == Wide
+    count = count or (int(POINTS**0.5) if is_wide else POINTS)
+    log, exp = (wide.context.log, np.vectorize(wide.context.exp)) if is_wide else (np.log, np.exp)
+    # Thirds fill the bits that a float64 leaves empty.
+    third = wide.context.mpf(1) / 3 if is_wide else 1 / 3
+    least = limits(knots.dtype).smallest_subnormal
+    for low, high in itertools.pairwise(knots if is_wide else knots.astype(float)):
+        shares = rng.uniform(0, 3, count // 2) * third
+        near, far = (log(max(size, least)) for size in sorted([abs(low), abs(high)]))
+        sizes = exp(shares * (far - near) + near)
+        parts += [shares * (high - low) + low, -sizes if low < 0 else sizes]
     return np.concatenate(parts).clip(knots[0], knots[-1]).astype(knots.dtype)
 
 
-def smallest(dtype):
-    return np.finfo(dtype).smallest_subnormal
+def to_mp(x):
+    return mp.mpf(float(x) if isinstance(x, np.floating) else x)
 
 
 def ulp(size, dtype):
     """The wide type's are those of a float64 with a longer exponent."""
-    digits = 24 if dtype == np.float32 else 53
-    unit = np.ldexp(Wide(1), np.frexp(size)[1] - digits)
-    return np.maximum(np.where(size == 0, 0, unit), smallest(dtype))
-
-
-def to_mp(x):
-    fraction, exponent = np.frexp(x)
-    return mp.ldexp(mp.fdiv(*fraction.as_integer_ratio()), int(exponent))
+    unit = mp.ldexp(bool(size), mp.frexp(size)[1] - (24 if dtype == np.float32 else 53))
+    return max(unit, to_mp(limits(dtype).smallest_subnormal))
 
 
 def errors(function, x, got):
     """In ULP, against mpmath."""
-    assert np.isfinite(got).all(), x[~np.isfinite(got)]
+    assert is_finite(got).all(), x[~is_finite(got)]
     with mp.workdps(60):
-        exact = [function(to_mp(each)) for each in x]
-        sizes = [np.ldexp(Wide(0.5 * bool(each)), mp.frexp(each)[1]) for each in exact]
-        units = ulp(np.array(sizes), x.dtype)
-        rows = zip(got, exact, units, strict=True)
-        return np.array([float(abs(to_mp(g) - e) / to_mp(unit)) for g, e, unit in rows])
+        pairs = zip(map(to_mp, got), (function(to_mp(each)) for each in x), strict=True)
+        return np.array([float(abs(g - exact) / ulp(exact, x.dtype)) for g, exact in pairs])
 
 
 def suspects(name, x):
     """mpmath is slow, so it judges a spread of points, and those farthest from the wide type."""
-    got, wide = evaluate(name, x), evaluate(name, x.astype(Wide))
+    if x.dtype == Wide:
+        return x
+    other = bell(x) if name == "erf" else np.zeros_like(x)
+    got = run(name, x, other)
     assert np.isfinite(got).all(), x[~np.isfinite(got)]
-    farthest = np.argsort(abs(got - wide) / ulp(wide, x.dtype))[-20:]
-    return np.concatenate([x[farthest], x[:: int(len(x) / POINTS**0.5 / 2)]])
+    whole, rest, exponent = wide.run_on_floats(name, x, other)
+    info = np.finfo(x.dtype)
+    unit = np.maximum(exponent + 52 - info.nmant, info.minexp - info.nmant)
+    scaled = np.ldexp(got.astype(float), -unit)
+    gap = scaled - np.ldexp(whole, exponent - unit) - np.ldexp(rest, exponent - unit)
+    return np.concatenate([x[np.argsort(abs(gap))[-20:]], x[:: int(len(x) / POINTS**0.5 / 2)]])
 
 
 def test_every_stated_bound_has_a_test():
@@ -194,7 +232,7 @@ def test_every_stated_bound_has_a_test():
 @pytest.mark.parametrize("name", PRIMITIVES)
 def test_the_stated_bound_holds_over_the_whole_range(name, dtype):
     function, knots_of = PRIMITIVES[name]
-    knots = np.array(knots_of(dtype), dtype)
+    knots = array(knots_of(dtype), dtype)
     x = np.concatenate([around(knots), suspects(name, between(knots))])
     found = errors(function, x, evaluate(name, x))
     worst = f"{name} on {fl.info()['isa']}: {found.max():.3f} ULP at {x[found.argmax()]!r}"
@@ -207,14 +245,14 @@ def test_the_stated_bound_holds_over_the_whole_range(name, dtype):
 )
 def test_a_chord_between_two_points_keeps_its_bound(order, name, dtype):
     function, gap = stirling_derivative(order), 1 / 32
-    a = np.linspace(gap, fall_knots(dtype)[-1], 7).astype(np.float16).astype(dtype)
+    a = np.linspace(gap, fall_knots(dtype)[-1], 7).astype(np.float16).astype(float).astype(dtype)
     found = errors(lambda x: (function(x) - function(x - gap)) / gap, a, run(name, a, gap))
     assert found.max() <= BOUNDS[name][dtype]
 
 
 def beyond_exp_range(dtype):
-    edge = np.nextafter(dtype(exp_range(dtype)), dtype(np.inf))
-    sizes = between(np.array([edge, edge * 1.25, 1e9, np.finfo(dtype).max], dtype))
+    edge = step(exp_range(dtype), np.inf, dtype)
+    sizes = between(array([edge, edge * 1.25, 1e9, limits(dtype).max], dtype))
     return np.concatenate([sizes, [edge, np.inf]], dtype=dtype)
 
 
@@ -231,19 +269,18 @@ def test_exp_is_nan_outside_its_range_on_vectors_alone(dtype):
 def test_exp_or_zero_is_right_or_not_finite_outside_its_range(side, dtype):
     x = side * beyond_exp_range(dtype)
     got = run("exp_or_zero", x)
-    finite = np.isfinite(got)
-    with np.errstate(over="ignore"):
-        expected = np.exp(x[finite].astype(Wide))
-    allowed = BOUNDS["exp_or_zero"][dtype] * ulp(expected, dtype)
-    assert np.isfinite(expected).all()
-    assert (abs(got[finite] - expected) <= allowed).all()
+    finite = is_finite(got)
+    x, got = x[finite], got[finite]
+    assert (x < 2 * exp_range(dtype)).all()
+    found = errors(lambda each: mp.exp(max(each, -1e5)), x, got)
+    assert (found <= BOUNDS["exp_or_zero"][dtype]).all()
 
 
 @pytest.mark.parametrize(
     "name", [name for name in PRIMITIVES if name not in ("erf", "product", "logarithm")]
 )
 def test_nan_stays_nan(name, dtype):
-    assert np.isnan(run(name, np.array([np.nan, -np.nan], dtype))).all()
+    assert np.isnan(run(name, np.array([np.nan, -np.nan], dtype)).astype(float)).all()
 
 
 @pytest.mark.parametrize(("name", "pole"), [("log", 0), ("log1p", -1)])
@@ -253,24 +290,25 @@ def test_a_logarithm_at_its_pole_and_at_infinity(name, pole, dtype):
 
 
 def test_shortfall_is_not_finite_at_its_pole_or_at_infinity(dtype):
-    assert not np.isfinite(run("shortfall", np.array([-1, np.inf], dtype))).any()
+    assert not is_finite(run("shortfall", np.array([-1, np.inf], dtype))).any()
 
 
 def test_log_is_right_or_not_finite_at_the_ends_of_the_type(dtype):
-    info = np.finfo(dtype)
+    info = limits(dtype)
     ends = [[info.smallest_subnormal, info.smallest_normal], [largest(dtype), info.max]]
-    x = np.concatenate([*ends, *(between(np.array(end))[:: POINTS // 20] for end in ends)])
+    x = np.concatenate([*ends, *(between(array(end, dtype), 20) for end in ends)])
     got = run("log", x)
-    finite = np.isfinite(got)
+    finite = is_finite(got)
     assert errors(mp.log, x[finite], got[finite]).max() <= BOUNDS["log"][dtype]
 
 
 def test_a_logarithm_splits_its_argument_exactly(dtype):
-    knots = np.array(log_knots(dtype), dtype)
+    knots = array(log_knots(dtype), dtype)
     x = np.concatenate([around(knots), between(knots)])
     mantissa = run("near", x) + 1
-    np.testing.assert_array_equal(np.ldexp(mantissa, run("exponent", x).astype(int)), x)
-    assert (abs(np.log2(mantissa)) < 0.500001).all()
+    scale = np.frompyfunc(wide.context.ldexp, 2, 1) if dtype is Wide else np.ldexp
+    np.testing.assert_array_equal(scale(mantissa, run("exponent", x).astype(int)), x)
+    assert (abs(np.log2(mantissa.astype(float))) < 0.500001).all()
 
 
 @pytest.mark.parametrize(
@@ -299,9 +337,10 @@ def test_clamp(dtype):
 
 def test_nan_where(dtype):
     x = np.arange(70, dtype=dtype)
-    np.testing.assert_array_equal(run("nan_where", x, x % 3), np.where(x % 3, np.nan, x))
+    got = run("nan_where", x, x % 3).astype(float)
+    np.testing.assert_array_equal(got, np.where(x % 3, np.nan, x).astype(float))
 
 
 def test_the_wide_logarithm_reaches_the_largest_number():
-    x = np.array([np.finfo(np.longdouble).max])
-    assert errors(mp.log, x, run("log", x)).max() <= BOUNDS["log"][np.longdouble]
+    x = np.array([wide.LARGEST])
+    assert errors(mp.log, x, run("log", x)).max() <= BOUNDS["log"][Wide]
