@@ -37,12 +37,16 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 
 # NO_EXTRAS: link-time optimisation could move wide instructions into code that every processor runs.
-file(GLOB baseline_sources CONFIGURE_DEPENDS
-     csrc/bindings/*.cpp csrc/platform/*.cpp csrc/runtime/*.cpp csrc/simd/*.cpp)
+file(GLOB baseline_sources CONFIGURE_DEPENDS csrc/bindings/*.cpp csrc/runtime/*.cpp csrc/simd/*.cpp)
 pybind11_add_module(_core NO_EXTRAS ${baseline_sources})
 target_include_directories(_core SYSTEM PRIVATE ${numpy_include})
+
+# Only these objects know what kind of threads there are.
+file(GLOB platform_sources CONFIGURE_DEPENDS csrc/platform/*.cpp)
+add_library(platform OBJECT ${platform_sources})
+target_link_libraries(_core PRIVATE platform)
 if(OpenMP_CXX_FOUND)
-  target_link_libraries(_core PRIVATE OpenMP::OpenMP_CXX)
+  target_link_libraries(platform PRIVATE OpenMP::OpenMP_CXX)
 endif()
 
 function(add_kernels isa)
