@@ -138,7 +138,7 @@ struct Tweedie : Traits {
     requires(!LogLink)
   [[nodiscard]] FL_INLINE auto bad_prediction(const Point<V>& at) const {
     // Vectors leave a perfect zero to `limit`.
-    if constexpr (is_wide<V>) {
+    if constexpr (V::size == 1) {
       if (takes_zero) return (at.p < 0.0) | ((at.p == 0.0) & (abs(at.y) > 0.0));
     }
     return at.p <= 0.0;

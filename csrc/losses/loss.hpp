@@ -4,7 +4,8 @@
 // give the right terms. The driver then looks at that element again, in the wide type.
 //
 // A loss may also have:
-//   bad_target, bad_prediction, bad_spread  where an input is outside the domain; false for NaN
+//   bad_target, bad_prediction, bad_spread  where an input is outside the domain; false for NaN.
+//                                           A vector may say so of more, but not one number
 //   limit                                   the terms at an infinity that the formula can't take
 #pragma once
 
