@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "runtime/missing.hpp"
 #include "runtime/reduction.hpp"
 
 namespace fusedloss {
@@ -28,21 +29,55 @@ bool holds_single(const Operand& operand) {
   return operand.dtype >= Dtype::float16 && operand.dtype <= Dtype::float32;
 }
 
+void bind_input(Data& data, size_t which, py::handle input) {
+  bind(data.inputs[which], data.layout, values_of(input));
+  if (PyTuple_Check(input.ptr())) bind(data.masks[which], data.layout, input.cast<py::tuple>()[1]);
+}
+
 // The walk and the operands of one call, checked so that no kernel reads out of bounds.
 struct Bound {
-  Bound(std::span<const Statistic* const> statistics, const Arrays& arrays, uint64_t reduced_axes,
-        NanPolicy nan_policy)
-      : layout(walk(statistics, arrays, reduced_axes)), data(layout) {
+  Bound(const Plan& plan, const Arrays& arrays, uint64_t reduced_axes, NanPolicy nan_policy)
+      : layout(walk(plan.statistics, arrays, reduced_axes)), data(layout) {
     data.nan_policy = nan_policy;
-    data.fits_float = true;
+    data.spares_undefined = plan.spares_undefined;
+    read(arrays, data);
+  }
+
+  // From the arrays of each model. The first one's prediction sets the walk.
+  Bound(const Plan& plan, const py::list& given, uint64_t reduced_axes, std::string_view nan_policy)
+      : Bound(plan, as_arrays(given[0].cast<py::tuple>()), reduced_axes,
+              named(nan_policies, nan_policy)) {
+    if (given.size() == 1) return;
+    models.reserve(given.size());
+    data.rivals = {models.data(), given.size()};
+    for (const py::handle each : given) {
+      const Arrays arrays = as_arrays(each.cast<py::tuple>());
+      const Arrays first = as_arrays(given[0].cast<py::tuple>());
+      for (size_t i = 0; i < arrays.size(); ++i) {
+        const bool is_shared = i == target || i == weight;
+        if (is_shared ? !arrays[i].is(first[i]) : !arrays[i] != !first[i]) {
+          throw py::value_error(
+              "the models must share their target and weights, and predict alike");
+        }
+      }
+      Data& model = models.emplace_back(data);
+      for (Operand& mask : model.masks) mask.data = nullptr;
+      read(arrays, model);
+    }
+  }
+
+  static void read(const Arrays& arrays, Data& into) {
+    into.fits_float = true;
     for (size_t i = 0; i < arrays.size(); ++i) {
       if (!arrays[i]) continue;
-      bind(data.inputs[i], layout, values_of(arrays[i]));
-      if (PyTuple_Check(arrays[i].ptr()))
-        bind(data.masks[i], layout, arrays[i].cast<py::tuple>()[1]);
-      data.fits_float = data.fits_float && data.inputs[i].dtype <= Dtype::float32;
+      bind_input(into, i, arrays[i]);
+      into.fits_float = into.fits_float && into.inputs[i].dtype <= Dtype::float32;
     }
-    data.fits_float = data.fits_float && holds_single(data.inputs[prediction]);
+    into.fits_float = into.fits_float && holds_single(into.inputs[prediction]);
+  }
+
+  [[nodiscard]] Job every_model(const Plan& plan) const {
+    return {.data = data.with_rivals()[0], .statistics = plan.statistics, .every_model = true};
   }
 
   static Layout walk(std::span<const Statistic* const> statistics, const Arrays& arrays,
@@ -89,6 +124,7 @@ struct Bound {
 
   Layout layout;
   Data data;
+  std::vector<Data> models;  // Empty for one.
 };
 
 void bind_output(const Bound& bound, Outputs& outputs, size_t which, py::object& array) {
@@ -139,12 +175,12 @@ py::object compute_from_python(py::handle capsule, const py::tuple& arrays, int 
   return nest(results, options.order, predicted);
 }
 
-py::tuple values(py::handle capsule, const py::tuple& arrays, uint64_t reduced_axes,
-                 std::string_view nan_policy, bool scaled) {
+py::tuple values(py::handle capsule, const py::list& models, std::string_view nan_policy,
+                 uint64_t reduced_axes, bool scaled) {
   const Plan& plan = as_plan(capsule);
-  const Bound bound(plan.statistics, as_arrays(arrays), reduced_axes,
-                    named(nan_policies, nan_policy));
-  const py::object numbers = bound.new_cells(plan.poolings.size());
+  const Bound bound(plan, models, reduced_axes, nan_policy);
+  if (scaled && models.size() > 1) throw py::value_error("scaled values are of one model");
+  const py::object numbers = bound.new_cells(models.size() * plan.poolings.size());
   double* const to = data_of<double>(numbers);
   const auto wide = [&] {
     const ReleaseGilFor release(bound.layout.size());
@@ -162,26 +198,31 @@ py::tuple values(py::handle capsule, const py::tuple& arrays, uint64_t reduced_a
   return py::make_tuple(numbers, exponents);
 }
 
-py::object states_by_cell(py::handle capsule, const py::tuple& arrays, uint64_t reduced_axes,
-                          std::string_view nan_policy) {
-  const auto& statistics = as_plan(capsule).statistics;
-  const Bound bound(statistics, as_arrays(arrays), reduced_axes, named(nan_policies, nan_policy));
-  const Job job{bound.data, statistics};
-  py::object array = bound.new_cells(job.fields());
-  const States cells{data_of<double>(array), bound.layout.cells()};
+py::object states_by_cell(py::handle capsule, const py::list& models, std::string_view nan_policy,
+                          uint64_t reduced_axes) {
+  const Plan& plan = as_plan(capsule);
+  const Bound bound(plan, models, reduced_axes, nan_policy);
+  const Job job = bound.every_model(plan);
+  py::object array = bound.new_cells(models.size() * job.fields());
+  States cells{data_of<double>(array), bound.layout.cells()};
   {
     const ReleaseGilFor release(bound.layout.size());
     const Escapes escapes = sweep(job, {cells.data}).escapes;
-    secure(statistics, cells, cells.stride, escapes, [&] { return WideCells(job); });
+    for (const Data& model : job.models()) {
+      secure(job.statistics, cells, cells.stride, escapes,
+             [&] { return WideCells({model, job.statistics}); });
+      cells.data += job.fields() * cells.stride;
+    }
   }
   return array;
 }
 
-py::tuple states_by_group(py::handle capsule, const py::tuple& arrays, std::string_view nan_policy,
-                          py::handle codes, double first, size_t count, py::handle columns) {
-  const auto& statistics = as_plan(capsule).statistics;
-  const Bound bound(statistics, as_arrays(arrays), ~uint64_t{0}, named(nan_policies, nan_policy));
-  const Job job{bound.data, statistics};
+py::object by_group(py::handle capsule, const py::list& models, std::string_view nan_policy,
+                    py::handle codes, double first, size_t count, py::handle columns,
+                    bool finished) {
+  const Plan& plan = as_plan(capsule);
+  const Bound bound(plan, models, ~uint64_t{0}, nan_policy);
+  const Job job = bound.every_model(plan);
   Groups groups;
   groups.first = first;
   groups.count = count;
@@ -190,17 +231,35 @@ py::tuple states_by_group(py::handle capsule, const py::tuple& arrays, std::stri
     bind(groups.columns, bound.layout, columns);
     groups.columns_each = static_cast<size_t>(PyArray_SIZE(as_array(columns)));
   }
-  const ptrdiff_t shape[] = {static_cast<ptrdiff_t>(job.fields()), static_cast<ptrdiff_t>(count),
-                             static_cast<ptrdiff_t>(groups.columns_each)};
-  const py::object states = new_array(shape, nullptr, NPY_DOUBLE);
+  Sink sink;
+  if (finished) sink.poolings = plan.poolings;
+  const ptrdiff_t shape[] = {static_cast<ptrdiff_t>(sink.rows(job)), static_cast<ptrdiff_t>(count),
+                             static_cast<ptrdiff_t>(groups.columns_each),
+                             static_cast<ptrdiff_t>(models.size())};
+  const py::object cells = new_array(shape, nullptr, NPY_DOUBLE);
   const py::object seen = new_array({&shape[1], 1}, nullptr, NPY_BOOL);
-  {
+  sink.data = data_of<double>(cells);
+  const bool sound = [&] {
     const ReleaseGilFor release(bound.layout.size());
-    const States cells{data_of<double>(states), count * groups.columns_each};
-    const Escapes escapes = sweep_groups(job, groups, cells.data, data_of<bool>(seen));
-    secure(statistics, cells, cells.stride, escapes, [&] { return WideCells(job, &groups); });
+    const Escapes escapes = sweep_groups(job, groups, sink, data_of<bool>(seen));
+    if (escapes && !finished) secure_groups(job, groups, sink.data, escapes);
+    return !(escapes && finished);
+  }();
+  return sound ? py::object(py::make_tuple(cells, seen)) : py::none();
+}
+
+void mark_missing_in(py::handle input, py::handle marks) {
+  PyArrayObject* const array = as_array(values_of(input));
+  const Layout layout(shape_of(array), PyArray_STRIDES(array), ~uint64_t{0}, false);
+  Data data(layout);
+  bind_input(data, target, input);
+  if (PyArray_TYPE(as_array(marks)) != NPY_BOOL || !PyArray_ISWRITEABLE(as_array(marks))) {
+    throw py::value_error("the marks are a writable array of booleans");
   }
-  return py::make_tuple(states, seen);
+  Operand to;
+  bind(to, layout, marks);
+  const ReleaseGilFor release(layout.size());
+  mark_missing(data, target, to);
 }
 
 }  // namespace
@@ -212,7 +271,7 @@ void compute(const Plan& plan, const Arrays& arrays, const Options& options, Res
     throw py::value_error("a pooled value is a mean");
   }
   const bool elementwise = options.reduction == Reduction::none;
-  const Bound bound(plan.statistics, arrays, elementwise ? ~uint64_t{0} : options.reduced_axes,
+  const Bound bound(plan, arrays, elementwise ? ~uint64_t{0} : options.reduced_axes,
                     options.nan_policy);
   const Statistic& statistic = *plan.statistics[0];
   Outputs outputs;
@@ -266,7 +325,8 @@ void define_calls(py::module_& module) {
   module.def("compute", compute_from_python, in_default_mode);
   module.def("values", values, in_default_mode);
   module.def("states", states_by_cell, in_default_mode);
-  module.def("states_by_group", states_by_group, in_default_mode);
+  module.def("by_group", by_group, in_default_mode);
+  module.def("mark_missing", mark_missing_in, in_default_mode);
 }
 
 }  // namespace fusedloss

@@ -24,6 +24,7 @@ struct Named {
 inline constexpr std::array reductions{FL_NAMED(Reduction, mean), FL_NAMED(Reduction, sum),
                                        FL_NAMED(Reduction, none)};
 inline constexpr std::array nan_policies{FL_NAMED(NanPolicy, raise), FL_NAMED(NanPolicy, omit),
+                                         FL_NAMED(NanPolicy, omit_any),
                                          FL_NAMED(NanPolicy, propagate)};
 inline constexpr std::array reducers{FL_NAMED(Reducer, total), FL_NAMED(Reducer, largest),
                                      FL_NAMED(Reducer, variance)};

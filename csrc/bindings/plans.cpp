@@ -45,8 +45,8 @@ Statistic as_statistic(py::handle described) {  // NOLINT(misc-no-recursion): su
                    named(reducers, described.attr("reducer").cast<std::string>()));
 }
 
-py::capsule make_plan(const py::list& described, const py::list& poolings,
-                      const py::set& magnified) {
+py::capsule make_plan(const py::list& described, const py::list& poolings, const py::set& magnified,
+                      bool spares_undefined) {
   std::vector<Statistic> statistics;
   for (const py::handle each : described) {
     statistics.push_back(as_statistic(each));
@@ -63,7 +63,9 @@ py::capsule make_plan(const py::list& described, const py::list& poolings,
                      each.attr("root").cast<bool>(), each.attr("factor").cast<double>(),
                      each.attr("offset").cast<double>()});
   }
-  return py::capsule(new Plan(std::move(statistics), std::move(rules)), nullptr, destroy_plan);
+  auto* const plan = new Plan(std::move(statistics), std::move(rules));
+  plan->spares_undefined = spares_undefined;
+  return py::capsule(plan, nullptr, destroy_plan);
 }
 
 template <class Choice, size_t N>
@@ -82,8 +84,8 @@ void define_errors(py::module_& module) {
     } catch (const Fault& fault) {
       // Python lists the weights last, however many predicted arguments there are.
       const int argument = fault.argument == weight ? -1 : static_cast<int>(fault.argument);
-      const py::tuple details =
-          py::make_tuple(name_of(fault_kinds, fault.kind), argument, fault.index, fault.statistic);
+      const py::tuple details = py::make_tuple(name_of(fault_kinds, fault.kind), argument,
+                                               fault.index, fault.statistic, fault.model);
       PyErr_SetObject(type.ptr(), details.ptr());
     }
   });

@@ -165,8 +165,8 @@ py::object serve(const Shortcut& self, PyObject* const* args, size_t count, PyOb
   for (size_t k = 1; k < statistic.predicted; ++k) {
     if (!arrays[prediction + k]) return {};
   }
-  const bool simple = !arrays[weight] && plan.is_separable &&
-                      options.nan_policy != NanPolicy::omit && options.reduction != Reduction::none;
+  const bool simple = !arrays[weight] && plan.is_separable && !omits(options.nan_policy) &&
+                      options.reduction != Reduction::none;
   const bool single = PyArray_TYPE(reinterpret_cast<PyArrayObject*>(args[2])) == NPY_FLOAT;
   if (simple && (single ? statistic.fits_float &&
                               compute_contiguous<float>(statistic, arrays, options, results)

@@ -12,18 +12,23 @@ py::object fold(py::handle capsule, py::handle array) {
   if (shape.size() < 2 || shape[1] == 0) throw py::value_error("there are no states to fold");
   const auto copies = static_cast<size_t>(shape[1]);
   const size_t cells = given.stride / copies;
-  std::vector<double> work(given.data, given.data + given.stride * count_fields(statistics));
-  const States merged{work.data(), given.stride};
-  const EscapeWatch watch;
-  fold_states(active_isa(), statistics, merged, copies, cells);
-  secure(statistics, merged, cells, watch.seen(),
-         [&] { return WideCells(statistics, given, copies, cells); });
+  const size_t fields = count_fields(statistics);
   std::vector<ptrdiff_t> folded(shape.begin(), shape.end());
   folded.erase(folded.begin() + 1);
   py::object result = new_array(folded, nullptr, NPY_DOUBLE);
-  for (size_t field = 0; field < count_fields(statistics); ++field) {
-    std::copy_n(work.data() + field * given.stride, cells, data_of<double>(result) + field * cells);
-  }
+  const States merged{data_of<double>(result), cells};
+  const Escapes escapes = for_each_batch(cells, fields * copies, [&](size_t first, size_t size) {
+    const auto work = std::make_unique_for_overwrite<double[]>(fields * copies * size);
+    for (size_t row = 0; row < fields * copies; ++row) {
+      std::copy_n(given.data + row * cells + first, size, &work[row * size]);
+    }
+    fold_states(active_isa(), statistics, {work.get(), copies * size}, copies, size);
+    for (size_t field = 0; field < fields; ++field) {
+      std::copy_n(&work[field * copies * size], size, merged.data + field * cells + first);
+    }
+  });
+  secure(statistics, merged, cells, escapes,
+         [&] { return WideCells(statistics, given, copies, cells); });
   return result;
 }
 

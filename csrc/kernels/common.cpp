@@ -1,18 +1,21 @@
 // The tile operations that know no loss. Compiled once for each instruction set (FL_ISA).
 #include "kernels/convert.hpp"
-#include "kernels/reduce.hpp"
+#include "kernels/stretches.hpp"
 
 namespace fusedloss {
 namespace {
 
-template <class T>
+// Where the mask is positive or, `ByNan`, is NaN.
+template <class T, bool ByNan>
 void hide(const T* values, const T* mask, T* to, size_t size) {
   using V = Pack<T, 1>;
+  // NOLINTNEXTLINE(misc-redundant-expression): true for NaN.
+  const auto hides = [](const auto& x) { return ByNan ? x != x : x > 0.0; };
   size_t i = 0;
   for (; i + V::size <= size; i += V::size) {
-    select(V::load(mask + i) > 0.0, V(not_a_number), V::load(values + i)).store(to + i);
+    select(hides(V::load(mask + i)), V(not_a_number), V::load(values + i)).store(to + i);
   }
-  for (; i < size; ++i) to[i] = mask[i] > 0 ? static_cast<T>(not_a_number) : values[i];
+  for (; i < size; ++i) to[i] = hides(mask[i]) ? static_cast<T>(not_a_number) : values[i];
 }
 
 template <class T>
@@ -41,33 +44,14 @@ void chain(T* __restrict grad, T* __restrict hess, const T* slope, const T* bend
   for (size_t i = 0; i < size; ++i) hess[i] -= grad[i] * (grad[i] == 0 ? 0 : bend[i]) * grad[i];
 }
 
-Placed place(const double* __restrict codes, const double* __restrict columns,
-             const Placement& table, size_t* __restrict places, size_t size) {
-  // Adding 2⁵² leaves a whole number in the low bits, on every instruction set.
-  constexpr double shift = 0x1p52;
-  constexpr auto shift_bits = __builtin_bit_cast(size_t, shift);
-  const auto [first, groups, width] = table;
-  const auto place_of = [&](size_t i) {
-    const double cell = (codes[i] - first) * width + (columns != nullptr ? columns[i] : 0);
-    return __builtin_bit_cast(size_t, cell + shift) - shift_bits;
-  };
-  const size_t first_place = place_of(0);
-  const auto last_place = static_cast<size_t>(groups * width - 1);
-  size_t differences = 0;
-  size_t signs = 0;
-  for (size_t i = 0; i < size; ++i) {
-    places[i] = place_of(i);
-    differences |= places[i] ^ first_place;
-    signs |= places[i] | (last_place - places[i]);
-  }
-  if (static_cast<ptrdiff_t>(signs) < 0) return Placed::outside;
-  return differences == 0 ? Placed::together : Placed::apart;
-}
-
 template <template <class> class State, class T>
-constexpr ReducerKernels<T> reducer{add_columns<State, T>, of_slabs<State, T>, scatter<State, T>};
-template <class T>
-constexpr ReducerKernels<T> reducer<Total, T>{add_columns<Total, T>, of_slabs<Total, T>, nullptr};
+constexpr ReducerKernels<T> reducer{add_columns<State, T>, of_slabs<State, T>};
+
+template <template <class> class State>
+constexpr StateKernels state_kernels{
+    merge<State>,
+    finish<State>,
+    {stretch_kernel<State, 2>(), stretch_kernel<State, 4>(), stretch_kernel<State, 8>()}};
 
 // `Sources` are in the order of Dtype.
 template <class T, class... Sources>
@@ -75,7 +59,8 @@ constexpr TileKernels<T> tile_kernels{
     .read = {{read<Sources, false, T>, read<Sources, true, T>}...},
     .write = {write<T, float>, write<T, double>},
     .repeat_each = repeat_each<T>,
-    .hide = hide<T>,
+    .hide = hide<T, false>,
+    .hide_missing = hide<T, true>,
     .sum = sum<T>,
     .presence = presence<T>,
     .chain = chain<T>,
@@ -92,9 +77,8 @@ constexpr TileKernels<T> reading =
 constinit const CommonKernels FL_ISA::common{
     .single = reading<float>,
     .wide = reading<double>,
-    .states = {{merge<Total>, finish<Total>},
-               {merge<Largest>, finish<Largest>},
-               {merge<Variance>, finish<Variance>}},
+    .states = {state_kernels<Total>, state_kernels<Largest>, state_kernels<Variance>},
+    .lanes = Cells::size,
     .pool = pool,
     .place = place,
 };

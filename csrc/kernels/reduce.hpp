@@ -94,16 +94,6 @@ void of_slabs(const T* values, const T* weights, size_t slabs, size_t rows, size
   }
 }
 
-template <template <class> class State, class T>
-void scatter(const T* values, const T* weights, const size_t* places, size_t size, double* table) {
-  for (size_t i = 0; i < size; ++i) {
-    const States cell{table + places[i], 1};
-    auto state = State<Cell>::load(cell);
-    state.add(from_element<T>({values, weights, 1, 1}, i));
-    state.store(cell);
-  }
-}
-
 template <template <class> class State>
 void merge(States into, States from, size_t count) {
   for_cells(count, [&]<class V>(const V&, size_t i) {

@@ -87,17 +87,30 @@ struct ReducerKernels {
   // Sets the cells from a (slabs, rows, columns) array, reduced over its rows.
   void (*of_slabs)(const T* values, const T* weights, size_t slabs, size_t rows, size_t columns,
                    States cells);
-  // Adds element i to the cell whose fields start at table[places[i]]. Null for a total, which
-  // has a quicker way.
-  void (*scatter)(const T* values, const T* weights, const size_t* places, size_t size,
-                  double* table);
 };
+
+// Parts of a tile, in order, each of which belongs to one cell and lies within one block.
+struct Stretches {
+  const size_t* cells;
+  const uint32_t* starts;
+  const uint32_t* ends;  // Null if each is one element.
+  size_t count;
+};
+constexpr size_t stretch_block = 128;
+constexpr size_t most_lanes = 8;
+
+// Adds each of several rows of values, a whole tile long, to its own lane of the cells. The table
+// is (cells, fields, lanes).
+using StretchKernel = void (*)(const double* const* rows, const double* weights,
+                               const Stretches& stretches, double* table);
 
 struct StateKernels {
   void (*merge)(States into, States from, size_t count);
   // `weights` are totals, or null if every cell weighs `common_weight`.
   void (*finish)(States cells, States weights, double common_weight, Finish how, double* to,
                  size_t count);
+  // For 2, 4 and 8 lanes, as far as a vector holds them.
+  StretchKernel add_stretches[3];
 };
 
 template <class T>
@@ -109,6 +122,8 @@ struct TileKernels {
   void (*repeat_each)(const T* from, size_t size, size_t times, T* to);
   // Puts NaN where `mask` isn't 0.
   void (*hide)(const T* values, const T* mask, T* to, size_t size);
+  // Puts NaN where `others` has it.
+  void (*hide_missing)(const T* values, const T* others, T* to, size_t size);
   double (*sum)(const T* values, size_t size);
   // 1 where the weight is positive, else 0.
   void (*presence)(const T* weights, T* to, size_t size);
@@ -119,14 +134,18 @@ struct TileKernels {
 
 // A (groups, columns) table whose first group has the code `first`.
 struct Placement {
-  double first, groups, columns;
+  double first, columns;
 };
-enum class Placed : unsigned char { apart, together, outside };
+// The cells that a tile meets, and how many runs of one cell it has. A code below `first` is high.
+struct Placed {
+  size_t lowest, highest, runs;
+};
 
 struct CommonKernels {
   TileKernels<float> single;
   TileKernels<double> wide;
   StateKernels states[reducer_count];
+  size_t lanes;  // Of float64, in a vector.
   // Applies the rule to finished statistics, in place of the first. The others may be null.
   void (*pool)(const Pooling& rule, double* above, const double* below, const double* witness,
                size_t count);

@@ -106,7 +106,8 @@ template std::optional<Totals> sum_contiguous(const Isa&, const Statistic&, int,
 std::optional<Totals> sum_contiguous(const Job& job) {
   const Outputs& outputs = job.outputs != nullptr ? *job.outputs : no_outputs();
   if (job.statistics.size() != 1 || job.data.layout.cells() != 1 || outputs.overwrite_inputs ||
-      outputs.doubtful || outputs.slope || !outputs.wide_slopes.empty()) {
+      outputs.doubtful || outputs.slope || !outputs.wide_slopes.empty() ||
+      job.models().size() != 1 || job.data.nan_policy == NanPolicy::omit_any) {
     return {};
   }
   const Statistic& statistic = *job.statistics[0];

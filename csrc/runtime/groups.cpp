@@ -1,239 +1,167 @@
 // The sweep for elements that name their own cells.
+//
+// A task adds one part of the elements to one band of the cells. The parts depend on the data
+// alone. The bands may depend on the threads, as a cell meets its elements in order whatever its
+// band.
 #include <bit>
-#include <memory>
-#include <stdexcept>
-#include <vector>
 
-#include "runtime/short_sums.hpp"
-#include "runtime/sweep.hpp"
+#include "runtime/group_table.hpp"
 
 namespace fusedloss {
 namespace {
 
-// Each task fills a table of its own, which must be cheap beside the task's share of the elements.
-size_t table_count(size_t size, size_t cells) {
-  constexpr size_t most_tables = 16;
-  const size_t affordable = std::max<size_t>(size / (64 * cells), size >= 8 * cells ? 2 : 1);
-  return std::bit_floor(std::min({affordable, size / smallest_task + 1, most_tables}));
-}
-
-// A cell's fields lie together here, so that an element touches one cache line.
-class GroupTable {
+class GroupSweep {
  public:
-  GroupTable(const Job& job, const Groups& groups)
+  GroupSweep(const Job& job, const Groups& groups, Sink sink, bool* seen)
       : job_(job),
         groups_(groups),
-        fields_(job.fields()),
-        cells_(groups.count * groups.columns_each),
-        table_(cells_ * fields_),
-        reached_(cells_) {
-    for_each_state(job.statistics, [&](Reducer reducer, size_t field) {
-      if (reducer != Reducer::total) return;
-      if (bundles_.empty() || bundles_.back().fields.size() == ShortSums::most_sums) {
-        bundles_.push_back({{}, ShortSums(cells_), field == 0 && !job.data.is_weighted()});
+        sink_(sink),
+        seen_(seen),
+        bundling_(job),
+        size_(job.data.layout.size()),
+        tiles_(divide_up(size_, tile_size)),
+        cells_(groups.cells()),
+        width_(cells_) {
+    // Each part has a table of its own, which must be cheap beside the part's elements.
+    constexpr size_t most_parts = 16;
+    const size_t affordable = size_ / (256 * cells_);
+    if (affordable < 2 && cells_ > cell_batch && size_ > smallest_task && find_narrow_bands())
+      return;
+    parts_ = std::bit_floor(std::min({std::max<size_t>(affordable, size_ >= 16 * cells_ ? 2 : 1),
+                                      size_ / smallest_task + 1, most_parts}));
+    // Every band works out every element, so there are no more than the threads can take at once.
+    if (affordable < 2 && size_ > smallest_task) {
+      const size_t bands = std::max<size_t>(static_cast<size_t>(thread_limit()) / parts_, 1);
+      width_ = divide_up(cells_, bands * cell_batch) * cell_batch;
+    }
+  }
+
+  Escapes run() {
+    const size_t bands = divide_up(cells_, width_);
+    std::vector<std::optional<GroupTable>> kept(parts_ > 1 ? bands * parts_ : 0);
+    // Adding to a cell takes about a nanosecond a bundle.
+    const double nanoseconds =
+        job_.nanoseconds() + static_cast<double>(size_ * bundling_.bundles.size());
+    Escapes escapes = run_tiles(job_, bands * parts_, nanoseconds, [&](Tile& tile, Tasks& mine) {
+      std::optional<GroupTable> own;
+      while (const auto task = mine.next()) {
+        std::optional<GroupTable>& table = parts_ > 1 ? kept[*task] : own;
+        if (!table) table.emplace(job_, groups_, bundling_, std::min(width_, cells_));
+        const size_t first = *task / parts_ * width_;
+        const size_t end = std::min(first + width_, cells_);
+        tile.optimistically([&] {
+          table->reset(first, end - first);
+          fill(*table, tile, *task / parts_, *task % parts_);
+          for (size_t at = first; parts_ == 1 && at < end; at += cell_batch) emit({&table, 1}, at);
+        });
       }
-      if (field != 0 || job.data.is_weighted()) bundles_.back().fields.push_back(field);
     });
-  }
+    if (parts_ == 1) return escapes;
 
-  void add(Tile& tile, size_t start, size_t size) {
-    const double* columns = groups_.columns ? tile.load(groups_.columns, grad) : nullptr;
-    const Placed placed = job_.data.isa.common->place(tile.load(groups_.codes, hess), columns,
-                                                      groups_.placement(), room_->cells, size);
-    if (placed == Placed::outside) throw std::out_of_range("a group code is out of range");
-    if (find_runs(size, placed == Placed::together)) {
-      add_runs(tile);
-    } else {
-      look_ahead(start + size);
-      scatter(tile, size);
-    }
-  }
-
-  // Leaves the table empty for the next task.
-  void move_to(States states) {
-    for (Bundle& bundle : bundles_) {
-      bundle.sums.drain([&](size_t cell, const auto& record) { take(bundle, cell, record); });
-    }
-    for (size_t cell = 0; cell < cells_; ++cell) {
-      for (size_t field = 0; field < fields_; ++field) {
-        states.data[field * states.stride + cell] =
-            std::exchange(table_[cell * fields_ + field], 0);
-      }
-    }
-  }
-
-  // A group whose rows all weigh 0 still counts as seen.
-  void mark_reached(bool* seen) const {
-    for (size_t group = 0; group < groups_.count; ++group) {
-      seen[group] = seen[group] || reached_[group * groups_.columns_each] != 0;
-    }
+    escapes.merge(for_each_batch(cells_, parts_ * bundling_.per_cell, [&](size_t first, size_t) {
+      emit(std::span(kept).subspan(first / width_ * parts_, parts_), first);
+    }));
+    return escapes;
   }
 
  private:
-  // The totals that are scattered together. Without weights, the first one's count is the weight.
-  struct Bundle {
-    std::vector<size_t> fields;
-    ShortSums sums;
-    bool counts_weight;
-  };
-
-  struct Stretch {
-    size_t cell, start, size;
-  };
-
-  struct Room {
-    size_t cells[tile_size], places[tile_size];
-    double values[ShortSums::most_sums * tile_size];
-  };
-
-  // Sorted labels put long runs of elements in one cell. False if the runs are short.
-  bool find_runs(size_t size, bool only_one) {
-    constexpr size_t most_runs = tile_size / 32;
-    const size_t* const cells = room_->cells;
-    runs_.clear();
-    for (size_t start = 0, end = only_one ? size : 0; start < size; start = end) {
-      if (runs_.size() == most_runs) return false;
-      while (end < size && cells[end] == cells[start]) ++end;
-      runs_.push_back({cells[start], start, end - start});
-    }
-    return true;
+  [[nodiscard]] size_t length_of(size_t tile) const {
+    return std::min(tile_size, size_ - tile * tile_size);
   }
 
-  void add_runs(Tile& tile) {
-    for (const Stretch& run : runs_) reached_[run.cell] = 1;
-    size_t next = 0;
-    for_each_state(job_.statistics, [&](Reducer reducer, size_t field) {
-      const bool by_sum = runs_.size() == 1 && reducer == Reducer::total;
-      const Values values = field == 0 ? tile.weights() : tile.evaluate(next++, !by_sum);
-      for (const Stretch& run : runs_) {
-        if (by_sum || (field == 0 && !job_.data.is_weighted())) {
-          add_to(run.cell, field, by_sum ? values.sum : static_cast<double>(run.size));
-          continue;
+  // Data that is more or less sorted has few cells near each other in a tile. Then a band can be so
+  // narrow that its table stays in cache, and yet few tiles are worked out twice.
+  bool find_narrow_bands() {
+    std::vector<Placed> placed(tiles_);
+    const size_t tasks = task_count(size_, 1);
+    run_tiles(job_, tasks, static_cast<double>(size_) / 4, [&](Tile& tile, Tasks& mine) {
+      while (const auto task = mine.next()) {
+        for (size_t i = tiles_ * *task / tasks; i < tiles_ * (*task + 1) / tasks; ++i) {
+          tile.move_to(i * tile_size, length_of(i));
+          placed[i] = place_tile(job_.data.isa, groups_, tile, length_of(i));
         }
-        values.reduce(job_.data.isa, reducer,
-                      [&]<class T>(const auto& kernels, const T* x, const T* w) {
-                        if (reducer == Reducer::total) {
-                          return add_to(run.cell, field,
-                                        job_.data.isa.tiles<T>().sum(x + run.start, run.size));
-                        }
-                        kernels.add_columns(x + run.start, w != nullptr ? w + run.start : nullptr,
-                                            run.size, 1, state_of(run.cell, field));
-                      });
       }
     });
-  }
-
-  void scatter(Tile& tile, size_t size) {
-    size_t next = 0;
-    size_t filled = 0;
-    auto bundle = bundles_.begin();
-    for_each_state(job_.statistics, [&](Reducer reducer, size_t field) {
-      const Values values = field == 0 ? tile.weights() : tile.evaluate(next++, true);
-      if (reducer != Reducer::total) {
-        for (size_t i = 0; i < size; ++i) room_->places[i] = room_->cells[i] * fields_;
-        values.reduce(job_.data.isa, reducer,
-                      [&](const auto& kernels, const auto* x, const auto* w) {
-                        kernels.scatter(x, w, room_->places, size, table_.data() + field);
-                      });
-        return;
+    const size_t narrowest = std::min<size_t>(divide_up(cells_, 64 * cell_batch), 16) * cell_batch;
+    for (size_t width = narrowest; 4 * width <= cells_; width *= 2) {
+      const size_t bands = divide_up(cells_, width);
+      size_t visits = 0;
+      for (const Placed& each : placed) visits += each.highest / width - each.lowest / width + 1;
+      if (visits > tiles_ + tiles_ / 4) continue;
+      width_ = width;
+      tiles_by_band_.resize(bands);
+      for (size_t i = 0; i < tiles_; ++i) {
+        for (size_t band = placed[i].lowest / width; band <= placed[i].highest / width; ++band) {
+          tiles_by_band_[band].push_back(i);
+        }
       }
-      if (field != 0 || job_.data.is_weighted()) {
-        double* const row = room_->values + filled++ * tile_size;
-        if (values.singles != nullptr) std::copy_n(values.singles, size, row);
-        if (values.doubles != nullptr) std::copy_n(values.doubles, size, row);
-      }
-      if (filled < bundle->fields.size()) return;
-      scatter_totals(*bundle++, size);
-      filled = 0;
-      ahead_.clear();
-    });
-  }
-
-  template <size_t Sums = ShortSums::most_sums>
-  void scatter_totals(Bundle& bundle, size_t size) {
-    if constexpr (Sums > 0) {
-      if (bundle.fields.size() < Sums) return scatter_totals<Sums - 1>(bundle, size);
+      return true;
     }
-    bundle.sums.add<Sums>(room_->values, {room_->cells, size}, ahead_,
-                          [&](size_t cell, const auto& record) { take(bundle, cell, record); });
+    return false;
   }
 
-  [[gnu::noinline]] void take(const Bundle& bundle, size_t cell, const ShortSums::Record& record) {
-    reached_[cell] = 1;
-    if (bundle.counts_weight) table_[cell * fields_] += record[0];
-    for (size_t i = 0; i < bundle.fields.size(); ++i) add_to(cell, bundle.fields[i], record[1 + i]);
-  }
-
-  void look_ahead(size_t start) {
-    ahead_.clear();
-    if (start + tile_size > job_.data.layout.size()) return;
-    const auto note = [&](const Operand& operand) {
-      if (!operand || operand.ndim != 1) return;
-      const ptrdiff_t stride = operand.axes[0].stride;
-      ahead_.push_back({operand.data + static_cast<ptrdiff_t>(start) * stride, stride});
+  void fill(GroupTable& table, Tile& tile, size_t band, size_t part) const {
+    const auto add = [&](size_t i) {
+      if (tile.move_to(i * tile_size, length_of(i))) table.add(tile, length_of(i));
     };
-    note(groups_.codes);
-    for (const Operand& input : job_.data.inputs) note(input);
+    if (!tiles_by_band_.empty()) {
+      std::ranges::for_each(tiles_by_band_[band], add);
+      return;
+    }
+    for (size_t i = tiles_ * part / parts_; i < tiles_ * (part + 1) / parts_; ++i) add(i);
   }
 
-  States state_of(size_t cell, size_t field) { return {&table_[cell * fields_ + field], 1}; }
+  // Merges one batch of cells from the tables of all the parts, and hands it to the sink.
+  void emit(std::span<const std::optional<GroupTable>> tables, size_t first) const {
+    const Isa& isa = job_.data.isa;
+    const size_t models = job_.models().size();
+    const size_t count = std::min(cell_batch, cells_ - first);
+    const size_t stride = tables.size() * count * models;
+    thread_local std::vector<double> room;
+    room.resize(std::max(room.size(), job_.fields() * stride));
+    const States states{room.data(), stride};
+    bool reached[cell_batch] = {};
+    for (size_t part = 0; part < tables.size(); ++part) {
+      // NOLINTNEXTLINE(bugprone-unchecked-optional-access): every task has filled its table.
+      tables[part]->read(first, count, {states.data + part * count * models, stride}, reached);
+    }
+    fold_states(isa, job_.statistics, states, tables.size(), count * models);
 
-  void add_to(size_t cell, size_t field, double value) {
-    Sum total = Sum::load(state_of(cell, field));
-    total.add(value);
-    total.store(state_of(cell, field));
+    const size_t columns = groups_.columns_each;
+    for (size_t group = divide_up(first, columns); group * columns < first + count; ++group) {
+      seen_[group] = reached[group * columns - first];
+    }
+    const States to{sink_.data + first * models, cells_ * models};
+    if (!sink_.poolings.empty()) {
+      finish_states(isa, job_.statistics, states, {}, sink_.poolings, sink_.finish, to,
+                    count * models);
+      return;
+    }
+    for (size_t field = 0; field < job_.fields(); ++field) {
+      std::copy_n(states.data + field * stride, count * models, to.data + field * to.stride);
+    }
   }
 
   const Job& job_;
   const Groups& groups_;
-  size_t fields_, cells_;
-  std::vector<double> table_;
-  std::vector<unsigned char> reached_;
-  std::vector<Bundle> bundles_;
-  std::vector<Stretch> runs_;
-  std::vector<Ahead> ahead_;
-  std::unique_ptr<Room> room_ = std::make_unique_for_overwrite<Room>();
+  Sink sink_;
+  bool* seen_;
+  Bundling bundling_;
+  size_t size_, tiles_, cells_;
+  size_t width_;  // Of a band: all the cells, or whole batches.
+  size_t parts_ = 1;
+  std::vector<std::vector<size_t>> tiles_by_band_;  // Empty if each band reads every tile.
 };
 
 }  // namespace
 
-Escapes sweep_groups(const Job& job, const Groups& groups, double* states, bool* seen) {
-  const size_t size = job.data.layout.size();
-  const size_t cells = groups.count * groups.columns_each;
+Escapes sweep_groups(const Job& job, const Groups& groups, Sink sink, bool* seen) {
+  if (job.data.layout.size() != 0 && groups.cells() != 0) {
+    return GroupSweep(job, groups, sink, seen).run();
+  }
   std::fill_n(seen, groups.count, false);
-  if (size == 0 || cells == 0) {
-    std::fill_n(states, job.fields() * cells, 0.0);
-    return {};
-  }
-  const size_t tasks = table_count(size, cells);
-  const size_t tiles = (size + tile_size - 1) / tile_size;
-  const auto room =
-      std::make_unique_for_overwrite<double[]>(tasks > 1 ? job.fields() * tasks * cells : 0);
-  const States partials{tasks > 1 ? room.get() : states, tasks * cells};
-  std::mutex guard;
-
-  // Scattering takes about a nanosecond an element.
-  Escapes escapes = run_tiles(
-      job, tasks, job.nanoseconds() + static_cast<double>(size), [&](Tile& tile, Tasks& mine) {
-        GroupTable table(job, groups);
-        while (const auto task = mine.next()) {
-          for (size_t i = tiles * *task / tasks; i < tiles * (*task + 1) / tasks; ++i) {
-            const size_t length = std::min(tile_size, size - i * tile_size);
-            if (tile.move_to(i * tile_size, length)) table.add(tile, i * tile_size, length);
-          }
-          table.move_to({partials.data + *task * cells, partials.stride});
-        }
-        const std::scoped_lock lock(guard);
-        table.mark_reached(seen);
-      });
-
-  const EscapeWatch watch;
-  fold_states(job.data.isa, job.statistics, partials, tasks, cells);
-  escapes.merge(watch.seen());
-  for (size_t field = 0; tasks > 1 && field < job.fields(); ++field) {
-    std::copy_n(partials.data + field * partials.stride, cells, states + field * cells);
-  }
-  return escapes;
+  sink.fill_empty(job, groups.cells());
+  return {};
 }
 
 }  // namespace fusedloss

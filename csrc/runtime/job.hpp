@@ -13,7 +13,11 @@ namespace fusedloss {
 
 using Sum = Total<Scalar<double>>;
 
-enum class NanPolicy : unsigned char { raise, omit, propagate };
+enum class NanPolicy : unsigned char { raise, omit, omit_any, propagate };
+
+constexpr bool omits(NanPolicy policy) {
+  return policy == NanPolicy::omit || policy == NanPolicy::omit_any;
+}
 
 // Bad input. Of several, the first in C order is reported.
 struct Fault {
@@ -21,12 +25,12 @@ struct Fault {
   size_t index;  // Of the element, or of the pooling rule whose sum is `faint`.
   Kind kind;
   size_t argument;  // An Input.
-  size_t statistic = 0;
+  size_t statistic = 0, model = 0;
 
   friend auto operator<=>(const Fault&, const Fault&) = default;
 };
 
-// The user's arrays.
+// The user's arrays, for one model.
 struct Data {
   explicit Data(const Layout& walk) : layout(walk) {}
 
@@ -36,9 +40,20 @@ struct Data {
   Operand masks[given_input_count];
   NanPolicy nan_policy = NanPolicy::raise;
   bool fits_float = false;
+  // An element outside a statistic's domain makes its cell NaN, and is no fault.
+  bool spares_undefined = false;
+  // If the call has several models, all of them. They differ only in the predicted arguments.
+  std::span<const Data> rivals;
 
   [[nodiscard]] size_t itemsize() const { return fits_float ? sizeof(float) : sizeof(double); }
-  [[nodiscard]] bool omits() const { return nan_policy == NanPolicy::omit; }
+  [[nodiscard]] bool omits() const { return fusedloss::omits(nan_policy); }
+  // What a sum does about a NaN that arises in it.
+  [[nodiscard]] NanPolicy sum_policy() const {
+    return spares_undefined ? NanPolicy::propagate : nan_policy;
+  }
+  [[nodiscard]] std::span<const Data> with_rivals() const {
+    return rivals.empty() ? std::span(this, 1) : rivals;
+  }
   [[nodiscard]] bool is_weighted() const { return inputs[weight] || omits(); }
 };
 
@@ -122,6 +137,11 @@ struct Job {
   const Data& data;
   std::span<const Statistic* const> statistics;
   const Outputs* outputs = nullptr;
+  bool every_model = false;  // Otherwise `data` alone is scored.
+
+  [[nodiscard]] std::span<const Data> models() const {
+    return every_model ? data.with_rivals() : std::span(&data, 1);
+  }
 
   [[nodiscard]] size_t fields() const { return count_fields(statistics); }
 
@@ -133,7 +153,8 @@ struct Job {
 
   [[nodiscard]] double nanoseconds() const {
     const int order = outputs != nullptr ? outputs->order : 0;
-    return estimated_nanoseconds(data.layout.size(), cost() + order, data.itemsize());
+    return estimated_nanoseconds(data.layout.size() * models().size(), cost() + order,
+                                 data.itemsize());
   }
 
   [[nodiscard]] bool fits_float(const Statistic& statistic) const {

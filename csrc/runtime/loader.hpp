@@ -12,20 +12,27 @@ template <class T>
 struct alignas(cache_line) Scratch {
   using Array = T[tile_size + longest_step];
   Array inputs[input_count], results[result_count];
-  Array kept_weights, presence, levels, slope, bend, mask, spare;
+  Array kept_weights, presence, levels, slope, bend, mask, spare, rival;
 };
 
 template <class T>
 class Loader {
  public:
   Loader(const Data& data, Scratch<T>& room)
-      : scratch(room), kernels(data.isa.tiles<T>()), data_(data) {}
+      : scratch(room), kernels(data.isa.tiles<T>()), data_(&data) {}
 
   void move_to(size_t start, size_t size) {
     start_ = start;
     size_ = size;
     std::ranges::fill(loaded_, nullptr);
     weighed_ = false;
+    turns_ = 0;
+  }
+
+  // Goes on to another model, with the target and the weights that are loaded already.
+  void select(const Data& model) {
+    data_ = &model;
+    std::fill(loaded_ + prediction, loaded_ + weight, nullptr);
     turns_ = 0;
   }
 
@@ -37,13 +44,9 @@ class Loader {
 
   // With NaN for masked elements. Null if the call has no such input.
   const T* input(size_t which) {
-    if (loaded_[which] == nullptr && data_.inputs[which]) {
-      T* const room = scratch.inputs[which];
-      loaded_[which] = load(data_.inputs[which], room);
-      if (data_.masks[which]) {
-        kernels.hide(loaded_[which], load(data_.masks[which], scratch.mask), room, size_);
-        loaded_[which] = room;
-      }
+    if (loaded_[which] == nullptr && data_->inputs[which]) {
+      loaded_[which] = read(*data_, which, scratch.inputs[which]);
+      if (which == target && data_->nan_policy == NanPolicy::omit_any) hide_unpredicted();
     }
     return loaded_[which];
   }
@@ -51,15 +54,15 @@ class Loader {
   // With 0 for omitted elements. Null if all are 1. Always in scratch, which a reducer may read
   // past.
   const T* weights() {
-    if (!data_.is_weighted()) return nullptr;
+    if (!data_->is_weighted()) return nullptr;
     if (!weighed_) {
       static const Statistic one("one");
-      Block<T> block{.size = size_, .omit = data_.omits()};
+      Block<T> block{.size = size_, .omit = data_->omits()};
       block.inputs[weight] = input(weight);
       // The formula ignores these two, so whatever is being read anyway will do.
       block.inputs[target] = block.inputs[prediction] = input(block.omit ? target : weight);
       block.results[value] = scratch.kept_weights;
-      total_weight_ = data_.isa.loss<T>(one.index, 0)(one.loss.get(), block).weight.high;
+      total_weight_ = data_->isa.loss<T>(one.index, 0)(one.loss.get(), block).weight.high;
       weighed_ = true;
     }
     return scratch.kept_weights;
@@ -74,8 +77,8 @@ class Loader {
     Block<T> block{.size = size_, .turn = turns_++};
     if (statistic.reducer == Reducer::total) {
       block.inputs[weight] = input(weight);
-      block.omit = data_.omits();
-    } else if (data_.is_weighted()) {
+      block.omit = data_->omits();
+    } else if (data_->is_weighted()) {
       kernels.presence(weights(), scratch.presence, size_);
       block.inputs[weight] = scratch.presence;
     }
@@ -92,19 +95,37 @@ class Loader {
   const TileKernels<T>& kernels;
 
  private:
+  const T* read(const Data& model, size_t which, T* room) {
+    const T* const values = load(model.inputs[which], room);
+    if (!model.masks[which]) return values;
+    kernels.hide(values, load(model.masks[which], scratch.mask), room, size_);
+    return room;
+  }
+
+  // An element that lacks any prediction loses its target, and is then omitted like any other.
+  void hide_unpredicted() {
+    for (const Data& model : data_->with_rivals()) {
+      for (size_t k = prediction; k < weight && model.inputs[k]; ++k) {
+        kernels.hide_missing(loaded_[target], read(model, k, scratch.rival), scratch.inputs[target],
+                             size_);
+        loaded_[target] = scratch.inputs[target];
+      }
+    }
+  }
+
   const T* levels(const Statistic& statistic) {
     const size_t heads = statistic.levels.size();
     if (levels_of_ != &statistic) {
       ptrdiff_t strides[most_axes] = {};
-      strides[data_.layout.shape.size() - 1] = sizeof(double);
-      levels_.bind(data_.layout, statistic.levels.data(), strides, Dtype::float64);
+      strides[data_->layout.shape.size() - 1] = sizeof(double);
+      levels_.bind(data_->layout, statistic.levels.data(), strides, Dtype::float64);
       levels_of_ = &statistic;
       has_level_pattern_ = false;
     }
     // With few heads, innermost, every tile's levels are a window on one repeating pattern.
     if (heads > longest_step || levels_.axes[0].stride == 0) return load(levels_, scratch.levels);
     if (!has_level_pattern_) {
-      const size_t length = std::min(tile_size + heads - 1, data_.layout.size());
+      const size_t length = std::min(tile_size + heads - 1, data_->layout.size());
       gather(kernels, levels_, 0, length, scratch.levels, scratch.spare);
       has_level_pattern_ = true;
     }
@@ -117,7 +138,7 @@ class Loader {
     const size_t first_head = start_ % heads;
     const auto read_one = [&](size_t index, T* to) {
       T element[longest_step];
-      gather(kernels, data_.inputs[prediction], index, 1, element, scratch.spare);
+      gather(kernels, data_->inputs[prediction], index, 1, element, scratch.spare);
       *to = element[0];
     };
     T* const after = scratch.inputs[next];
@@ -133,7 +154,7 @@ class Loader {
     block.inputs[previous] = before;
   }
 
-  const Data& data_;
+  const Data* data_;
   size_t start_ = 0, size_ = 0;
   const T* loaded_[given_input_count] = {};
   unsigned turns_ = 0;

@@ -35,6 +35,8 @@ class Plan {
   bool differentiable;
   // It is a plain mean or sum of the elements.
   bool is_separable;
+  // As in Data.
+  bool spares_undefined = false;
 
  private:
   std::vector<Statistic> owned_;

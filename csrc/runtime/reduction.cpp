@@ -64,11 +64,20 @@ Swept sweep_scalar_under_root(const Job& job, Outputs& outputs, const Slopes& sl
 }  // namespace
 
 std::optional<WideCells> reduce_values(const Data& data, const Plan& plan, double* values) {
-  const Job job{data, plan.statistics};
-  const Escapes escapes = sweep(job, {values, plan.poolings}).escapes;
-  if (!escapes || !in_doubt(job, escapes)) return {};
-  std::optional<WideCells> wide(job);
-  wide->write(plan.poolings, Finish::mean, data.nan_policy, values);
+  const Job all{.data = data.with_rivals()[0], .statistics = plan.statistics, .every_model = true};
+  const Escapes escapes = sweep(all, {values, plan.poolings}).escapes;
+  std::optional<WideCells> wide;
+  for (size_t model = 0; escapes && model < all.models().size(); ++model) {
+    const Job job{all.models()[model], plan.statistics};
+    if (!in_doubt(job, escapes)) continue;
+    try {
+      wide.emplace(job).write(plan.poolings, Finish::mean, data.sum_policy(),
+                              values + model * plan.poolings.size() * data.layout.cells());
+    } catch (Fault& fault) {
+      fault.model = model;
+      throw;
+    }
+  }
   return wide;
 }
 

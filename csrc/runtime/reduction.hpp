@@ -5,8 +5,8 @@
 
 namespace fusedloss {
 
-// Writes a row of cells for each pooling rule. If float64 can't be trusted with them they come from
-// the wide type, and so do the cells that are then returned.
+// Writes a row of cells for each model and pooling rule. If float64 can't be trusted with a model's
+// they come from the wide type, and so do the cells that are then returned.
 std::optional<WideCells> reduce_values(const Data& data, const Plan& plan, double* values);
 
 // Fills `outputs`, and a number for each cell unless `cells` is null. With `mean` false, the

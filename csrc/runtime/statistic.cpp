@@ -40,6 +40,26 @@ constexpr bool restricts_inputs =
     requires(Loss loss, Point<Wide> at) { loss.bad_prediction(at); } ||
     requires(Loss loss, Point<Wide> at) { loss.bad_spread(at); };
 
+template <class Loss>
+void screen(const void* erased, const Block<double>& block, double* __restrict outside) {
+  using V = Scalar<double>;
+  const Loss loss = *static_cast<const Loss*>(erased);
+  for (size_t i = 0, size = block.size; i < size; ++i) {
+    Point<V> at{block.inputs[target][i], block.inputs[prediction][i]};
+    for (size_t k = 1; k < Loss::predicted; ++k)
+      at.further[k - 1] = block.inputs[prediction + k][i];
+    V found = outside[i];
+    if constexpr (requires { loss.bad_target(at); })
+      found = select(loss.bad_target(at), V(1.0), found);
+    if constexpr (requires { loss.bad_prediction(at); }) {
+      found = select(loss.bad_prediction(at), V(1.0), found);
+    }
+    if constexpr (requires { loss.bad_spread(at); })
+      found = select(loss.bad_spread(at), V(1.0), found);
+    outside[i] = found.number;
+  }
+}
+
 struct Entry {
   std::string_view name;
   size_t parameters;
@@ -54,6 +74,7 @@ struct Entry {
                 statistic.loss = std::make_shared<Loss>();
               }
               statistic.examine = examine<Loss>;
+              if constexpr (restricts_inputs<Loss>) statistic.screen = screen<Loss>;
               statistic.predicted = Loss::predicted;
               statistic.heads = Loss::heads;
               statistic.differentiable =

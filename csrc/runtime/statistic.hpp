@@ -36,6 +36,9 @@ struct Statistic {
   size_t index = 0;  // Into the tables of kernels.
   std::shared_ptr<const void> loss;
   Verdict (*examine)(const void* loss, const Point<Wide>& at) = nullptr;
+  // Sets `outside` to 1 for each element that is outside the domain, many times as fast.
+  // Null if the domain is everything, or if only `examine` can tell.
+  void (*screen)(const void* loss, const Block<double>& block, double* outside) = nullptr;
   size_t predicted = 1;
   Heads heads = Heads::none;
   bool differentiable = true;

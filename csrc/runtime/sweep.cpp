@@ -39,7 +39,8 @@ class Sweep {
         isa_(job.data.isa),
         layout_(job.data.layout),
         sink_(sink),
-        fields_(job.fields()) {
+        fields_(job.fields()),
+        models_(job.models().size()) {
     const size_t rows = layout_.rows;
     const size_t columns = layout_.columns;
     short_slabs_ = layout_.slabs > 1 && rows * columns <= longest_row;
@@ -69,7 +70,7 @@ class Sweep {
       double fields[2 * fields_of[0]];
       totals->weight.store({fields, 1});
       totals->value.store(field_of({fields, 1}, fields_of[0]));
-      emit({fields, 1}, 0, 1);
+      emit({fields, 1}, 0, 0, 1);
       // Only the division is left to escape, and it can't with numbers of ordinary size.
       const auto is_extreme = [](const Sum& total) {
         const double size = std::abs(total.high.number);
@@ -81,7 +82,8 @@ class Sweep {
     const size_t tasks = std::min(units_, task_count(layout_.size(), job_.cost()));
     const size_t cells = layout_.cells();
     const size_t partial_stride = ranges_ > 1 ? ranges_ * cells : 0;
-    const auto partial_room = std::make_unique_for_overwrite<double[]>(fields_ * partial_stride);
+    const auto partial_room =
+        std::make_unique_for_overwrite<double[]>(models_ * fields_ * partial_stride);
     partials_ = {partial_room.get(), partial_stride};
     bool has_scalar = false;
     for (size_t k = 0; job_.outputs != nullptr && k < most_predicted; ++k) {
@@ -92,7 +94,7 @@ class Sweep {
 
     Escapes escapes = run_tiles(job_, tasks, job_.nanoseconds(), [&](Tile& tile, Tasks& mine) {
       thread_local std::vector<double> room;
-      room.resize(std::max(room.size(), fields_ * width_));
+      room.resize(std::max(room.size(), models_ * fields_ * width_));
       const States states{room.data(), width_};
       while (const auto task = mine.next()) {
         tile.optimistically([&] {
@@ -107,8 +109,10 @@ class Sweep {
 
     if (ranges_ > 1) {
       const EscapeWatch watch;
-      fold_states(isa_, job_.statistics, partials_, ranges_, cells);
-      emit(partials_, 0, cells);
+      for (size_t model = 0; model < models_; ++model) {
+        fold_states(isa_, job_.statistics, of_model(partials_, model), ranges_, cells);
+        emit(of_model(partials_, model), model, 0, cells);
+      }
       escapes.merge(watch.seen());
     }
     Swept swept{{}, escapes};
@@ -121,6 +125,10 @@ class Sweep {
   }
 
  private:
+  [[nodiscard]] States of_model(States states, size_t model) const {
+    return field_of(states, model * fields_);
+  }
+
   // Calls use(values, reducer, states) for the weights, if there are any, and for each statistic.
   template <class Use>
   void for_each_values(Tile& tile, States states, bool keep, const Use& use) const {
@@ -137,12 +145,15 @@ class Sweep {
     const size_t first = unit * width_;
     const size_t cells = std::min(width_, layout_.cells() - first);
     if (!tile.move_to(first * layout_.rows, cells * layout_.rows)) return;
-    for_each_values(tile, states, true, [&](const Values& values, Reducer reducer, States into) {
-      values.reduce(isa_, reducer, [&](const auto& kernels, const auto* x, const auto* w) {
-        kernels.of_slabs(x, w, cells / layout_.columns, layout_.rows, layout_.columns, into);
+    for (size_t model = 0; model < models_; ++model) {
+      tile.select(model);
+      for_each_values(tile, states, true, [&](const Values& values, Reducer reducer, States into) {
+        values.reduce(isa_, reducer, [&](const auto& kernels, const auto* x, const auto* w) {
+          kernels.of_slabs(x, w, cells / layout_.columns, layout_.rows, layout_.columns, into);
+        });
       });
-    });
-    emit(states, first, cells);
+      emit(states, model, first, cells);
+    }
   }
 
   void reduce_range(Tile& tile, size_t unit, States states) const {
@@ -155,7 +166,7 @@ class Sweep {
     const auto start_of = [&](size_t row) {
       return (slab * layout_.rows + row) * layout_.columns + first_column;
     };
-    std::fill_n(states.data, fields_ * width_, 0.0);
+    std::fill_n(states.data, models_ * fields_ * width_, 0.0);
 
     for (size_t row = first_row; row < end_row; row += rows_per_tile_) {
       // Only a row that is longer than a tile comes in pieces.
@@ -163,18 +174,24 @@ class Sweep {
       for (size_t done = 0; done < length; done += tile_size) {
         const size_t size = std::min(tile_size, length - done);
         if (!tile.move_to(start_of(row) + done, size)) continue;
-        add_tile(tile, size, std::min(columns * copies_, size),
-                 {states.data + done, states.stride});
+        for (size_t model = 0; model < models_; ++model) {
+          tile.select(model);
+          add_tile(tile, size, std::min(columns * copies_, size),
+                   of_model({states.data + done, states.stride}, model));
+        }
       }
     }
 
-    fold_states(isa_, job_.statistics, states, copies_, columns);
     const size_t first_cell = slab * layout_.columns + first_column;
-    if (ranges_ == 1) {
-      emit(states, first_cell, columns);
-    } else {
-      copy(states, {partials_.data + range * layout_.cells() + first_cell, partials_.stride},
-           columns);
+    for (size_t model = 0; model < models_; ++model) {
+      const States own = of_model(states, model);
+      fold_states(isa_, job_.statistics, own, copies_, columns);
+      if (ranges_ == 1) {
+        emit(own, model, first_cell, columns);
+      } else {
+        const States all = of_model(partials_, model);
+        copy(own, {all.data + range * layout_.cells() + first_cell, all.stride}, columns);
+      }
     }
   }
 
@@ -210,9 +227,10 @@ class Sweep {
     }
   }
 
-  void emit(States states, size_t first_cell, size_t count) const {
+  void emit(States states, size_t model, size_t first_cell, size_t count) const {
     if (sink_.data == nullptr) return;
-    const States to{sink_.data + first_cell, layout_.cells()};
+    const States to{sink_.data + model * sink_.rows(job_) * layout_.cells() + first_cell,
+                    layout_.cells()};
     std::optional<double> common_weight;
     if (!job_.data.is_weighted()) common_weight = static_cast<double>(layout_.rows);
     if (!sink_.poolings.empty()) {
@@ -231,7 +249,7 @@ class Sweep {
   const Isa& isa_;
   const Layout& layout_;
   Sink sink_;
-  size_t fields_;
+  size_t fields_, models_;
   bool short_slabs_ = false, sums_suffice_ = false;
   size_t units_ = 0, width_ = 1, copies_ = 1, bands_ = 1, ranges_ = 1;
   size_t rows_per_tile_ = 0, rows_per_range_ = 0;
@@ -243,10 +261,7 @@ class Sweep {
 Swept sweep(const Job& job, Sink sink) {
   const Layout& layout = job.data.layout;
   if (layout.size() != 0) return Sweep(job, sink).run();
-  if (sink.data == nullptr) return {};
-  const size_t rows = sink.poolings.empty() ? job.fields() : sink.poolings.size();
-  const bool means = !sink.poolings.empty() && sink.finish == Finish::mean;
-  std::fill_n(sink.data, rows * layout.cells(), means ? not_a_number : 0);
+  if (sink.data != nullptr) sink.fill_empty(job, layout.cells());
   return {};
 }
 

@@ -16,6 +16,16 @@ struct Sink {
   double* data = nullptr;  // Null if the job only writes outputs.
   std::span<const Pooling> poolings = {};
   Finish finish = Finish::mean;
+
+  // For each model.
+  [[nodiscard]] size_t rows(const Job& job) const {
+    return poolings.empty() ? job.fields() : poolings.size();
+  }
+
+  void fill_empty(const Job& job, size_t cells) const {
+    const bool means = !poolings.empty() && finish == Finish::mean;
+    std::fill_n(data, job.models().size() * rows(job) * cells, means ? not_a_number : 0);
+  }
 };
 
 using ByResult = std::array<double, result_count>;
@@ -25,7 +35,7 @@ struct Swept {
   Escapes escapes;
 };
 
-// These throw the first Fault.
+// Fills the sink as (models, rows, cells). Both sweeps throw the first Fault.
 Swept sweep(const Job& job, Sink sink);
 
 struct Groups {
@@ -34,13 +44,12 @@ struct Groups {
   double first = 0;
   size_t count = 0, columns_each = 1;
 
-  [[nodiscard]] Placement placement() const {
-    return {first, static_cast<double>(count), static_cast<double>(columns_each)};
-  }
+  [[nodiscard]] size_t cells() const { return count * columns_each; }
+  [[nodiscard]] Placement placement() const { return {first, static_cast<double>(columns_each)}; }
 };
 
-// Writes (fields, groups, columns) states, and marks the groups that have any row.
-Escapes sweep_groups(const Job& job, const Groups& groups, double* states, bool* seen);
+// Fills the sink as (rows, groups, columns, models), and marks the groups that have any row.
+Escapes sweep_groups(const Job& job, const Groups& groups, Sink sink, bool* seen);
 
 void merge_states(const Isa& isa, std::span<const Statistic* const> statistics, States into,
                   States from, size_t count);
@@ -51,6 +60,27 @@ void fold_states(const Isa& isa, std::span<const Statistic* const> statistics, S
 void finish_states(const Isa& isa, std::span<const Statistic* const> statistics, States states,
                    std::optional<double> common_weight, std::span<const Pooling> poolings,
                    Finish how, States to, size_t count);
+
+// So many cells are merged or finished at once, in cache.
+constexpr size_t cell_batch = 128;
+
+// Calls visit(first, size) for each batch of the cells, on several threads if that pays.
+template <class Visit>
+Escapes for_each_batch(size_t cells, size_t numbers_each, const Visit& visit) {
+  Escapes escapes;
+  std::mutex guard;
+  const auto on_each_thread = [&](Tasks& tasks) {
+    const EscapeWatch watch;
+    while (const auto task = tasks.next()) {
+      visit(*task * cell_batch, std::min(cell_batch, cells - *task * cell_batch));
+    }
+    const std::scoped_lock lock(guard);
+    escapes.merge(watch.seen());
+  };
+  run_tasks(divide_up(cells, cell_batch), static_cast<double>(cells * numbers_each),
+            on_each_thread);
+  return escapes;
+}
 
 // Runs work(tile, tasks) on each thread, and throws the first Fault of any of them.
 template <class Work>

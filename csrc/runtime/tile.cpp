@@ -19,6 +19,7 @@ Tile::Tile(const Job& job)
       outputs_(job.outputs != nullptr ? *job.outputs : no_outputs()),
       singles_(job.data, thread_scratch<float>()),
       doubles_(job.data, thread_scratch<double>()),
+      model_(&job.data),
       doubtful_(outputs_.overwrite_inputs || !outputs_.wide_slopes.empty()) {}
 
 bool Tile::forget_flags() {
@@ -48,8 +49,15 @@ bool Tile::move_to(size_t start, size_t size) {
   return true;
 }
 
+void Tile::select(size_t model) {
+  const Data* const chosen = &job_.models()[model];
+  if (std::exchange(model_, chosen) == chosen) return;
+  singles_.select(*chosen);
+  doubles_.select(*chosen);
+}
+
 Values Tile::weights() {
-  if (job_.data.fits_float && std::isfinite(singles_.total_weight())) {
+  if (model_->fits_float && std::isfinite(singles_.total_weight())) {
     return {.sum = singles_.total_weight(), .singles = singles_.weights()};
   }
   if (!std::isfinite(doubles_.total_weight())) {
@@ -68,8 +76,10 @@ const double* Tile::load(const Operand& operand, size_t slot) {
 
 Values Tile::evaluate(size_t statistic, bool keep) {
   const Statistic& which = *job_.statistics[statistic];
-  if (!outputs_.wide_slopes.empty()) return repair(statistic);
-  const bool single = job_.fits_float(which);
+  if (!outputs_.wide_slopes.empty()) return repair(statistic, false);
+  // Once there has been one, more are likely, and the attempts would only fail.
+  if (met_undefined_ && screen(which)) return repair(statistic, true);
+  const bool single = Job{*model_, {}, job_.outputs}.fits_float(which);
   auto values = single ? attempt(singles_, which, keep) : attempt(doubles_, which, keep);
   if (values) return *values;
   if (trusting_) {
@@ -77,7 +87,42 @@ Values Tile::evaluate(size_t statistic, bool keep) {
     return {};
   }
   if (single) values = attempt(doubles_, which, keep);
-  return values ? *values : repair(statistic);
+  return values ? *values : repair(statistic, screen(which));
+}
+
+Values Tile::evaluate_into(size_t statistic, double* room) {
+  room_ = room;
+  const Values values = evaluate(statistic, true);
+  room_ = nullptr;
+  return values;
+}
+
+// Whether any element that counts is plainly outside the domain, where that is no fault. Those are
+// then marked in the scratch for slopes, and that for bends has the weights with 0 for them.
+bool Tile::screen(const Statistic& statistic) {
+  if (!job_.data.spares_undefined || statistic.screen == nullptr) return false;
+  const Block<double> block = doubles_.block(statistic);
+  const auto& kernels = doubles_.kernels;
+  double* const outside = doubles_.scratch.slope;
+  double* const inside = doubles_.scratch.bend;
+  std::fill_n(outside, size_, 0.0);
+  statistic.screen(statistic.loss.get(), block, outside);
+  const double* const kept =
+      statistic.reducer == Reducer::total ? doubles_.weights() : block.inputs[weight];
+  for (size_t input = target; input < weight; ++input) {
+    // A missing value follows its own policy.
+    if (block.inputs[input] != nullptr)
+      kernels.hide_missing(outside, block.inputs[input], outside, size_);
+  }
+  for (size_t i = 0, size = size_; i < size; ++i) {
+    const double w = kept != nullptr ? kept[i] : 1;
+    const double marked = outside[i] > 0 ? w : 0;
+    outside[i] = marked;
+    inside[i] = w - marked;
+  }
+  const bool found = kernels.sum(outside, size_) > 0;
+  met_undefined_ = met_undefined_ || found;
+  return found;
 }
 
 template <class T>
@@ -86,6 +131,9 @@ Block<T> Tile::prepare(Loader<T>& loader, const Statistic& statistic, bool keep,
   Block<T> block = loader.block(statistic);
   block.scale = static_cast<T>(outputs_.scale);
   if (keep) block.results[value] = loader.scratch.results[value];
+  if constexpr (std::is_same_v<T, double>) {
+    if (room_ != nullptr) block.results[value] = room_;
+  }
   if (job_.outputs == nullptr) return block;
   // A second look at the tile needs its inputs intact.
   const bool staged = all_in_scratch || outputs_.overwrite_inputs || outputs_.slope;
@@ -148,16 +196,19 @@ Values Tile::deliver(Loader<T>& loader, const Statistic& statistic, const Block<
 }
 
 // Reworks, one by one in the wide type, the elements that float64 vectors could not settle.
-Values Tile::repair(size_t statistic) {
+Values Tile::repair(size_t statistic, bool screened) {
   const Statistic& which = *job_.statistics[statistic];
   const double total_weight = weights().sum;
-  const Block<double> block = prepare(doubles_, which, true, true);
+  Block<double> block = prepare(doubles_, which, true, true);
   const double* kept = which.reducer == Reducer::total ? doubles_.weights() : block.inputs[weight];
+  if (screened) kept = block.inputs[weight] = doubles_.scratch.bend;
   record_flags();
-  job_.data.isa.loss<double>(which.index, outputs_.order)(which.loss.get(), block);
+  const Sums sums =
+      job_.data.isa.loss<double>(which.index, outputs_.order)(which.loss.get(), block);
   const auto [slopes, bends] = apply_slopes(doubles_, block);
   const bool every_element = forget_flags() || !outputs_.wide_slopes.empty();
-  for (size_t i = 0; i < size_; ++i) {
+  const bool settled = !every_element && std::isfinite(sums.value.high);
+  for (size_t i = 0; !settled && i < size_; ++i) {
     if (!every_element && std::isfinite(block.results[value][i])) continue;
     Chain chain{slopes != nullptr ? slopes[i] : 1, bends != nullptr ? bends[i] : 0};
     if (!outputs_.wide_slopes.empty()) {
@@ -168,6 +219,10 @@ Values Tile::repair(size_t statistic) {
     rework(statistic, block, i, kept != nullptr ? kept[i] : 1, chain);
   }
   if (fault) return {};
+  if (screened) {
+    doubles_.kernels.hide(block.results[value], doubles_.scratch.slope, block.results[value],
+                          size_);
+  }
   if (outputs_.unbounded_slope) take_root_limits(which, block);
   forget_flags();  // On Arm the wide type raises them too, and `rework` has recorded what matters.
   const double sum = doubles_.kernels.sum(block.results[value], size_);
@@ -214,8 +269,10 @@ void Tile::rework(size_t statistic, const Block<double>& block, size_t i, double
   const auto propagate = [&] { write([](size_t) { return not_a_number; }); };
   if (missing && !which.restricts_inputs) return propagate();
   const auto [terms, outside_domain] = which.examine(which.loss.get(), point_at(block, i));
-  if (outside_domain) return report(i, Fault::outside_domain, *outside_domain, statistic);
-  if (missing) return propagate();
+  const bool spared = job_.data.spares_undefined;
+  if (outside_domain && !spared)
+    return report(i, Fault::outside_domain, *outside_domain, statistic);
+  if (missing || (spared && isnan(terms.value.number))) return propagate();
   if (isnan(terms.value.number)) return report(i, Fault::no_limit, prediction, statistic);
   const auto& [second, last] = terms.further;
   Wide exact[result_count] = {terms.value * w, terms.grad,  second.grad, last.grad,
@@ -239,11 +296,12 @@ void Tile::rework(size_t statistic, const Block<double>& block, size_t i, double
                         is_hopeless(terms.value);
   const bool lost = exact[value] != rounded && !std::isnormal(rounded) && !is_final;
   escapes_.merge({lost && std::isinf(rounded), lost && !std::isinf(rounded),
-                  rounded == -infinity && job_.data.nan_policy != NanPolicy::propagate});
+                  rounded == -infinity && job_.data.sum_policy() != NanPolicy::propagate});
 }
 
 void Tile::report(size_t i, Fault::Kind kind, size_t argument, size_t statistic) {
-  const Fault found{job_.data.layout.natural_index(start_ + i), kind, argument, statistic};
+  const Fault found{job_.data.layout.natural_index(start_ + i), kind, argument, statistic,
+                    static_cast<size_t>(model_ - job_.models().data())};
   if (fault && *fault < found) return;
   fault = found;
   fault_start_ = start_;

@@ -67,9 +67,13 @@ class Tile {
 
   // False if the tile is to be skipped, because the call is going to fail or start again.
   bool move_to(size_t start, size_t size);
+  // The model that the next calls are about, among the job's.
+  void select(size_t model);
   Values weights();
   // Also writes the job's outputs. `keep` asks for the values themselves, besides their sum.
   Values evaluate(size_t statistic, bool keep);
+  // Keeps the values, in `room` if they are float64.
+  Values evaluate_into(size_t statistic, double* room);
   const double* load(const Operand& operand, size_t slot);
 
   // All that float64 has met on this thread, in the reducers too.
@@ -90,7 +94,8 @@ class Tile {
   std::pair<const T*, const T*> apply_slopes(Loader<T>& loader, const Block<T>& block);
   template <class T>
   Values deliver(Loader<T>& loader, const Statistic& statistic, const Block<T>& block, Sums sums);
-  Values repair(size_t statistic);
+  bool screen(const Statistic& statistic);
+  Values repair(size_t statistic, bool screened);
   void take_root_limits(const Statistic& statistic, const Block<double>& block);
   void rework(size_t statistic, const Block<double>& block, size_t i, double w, Chain chain);
   void report(size_t i, Fault::Kind kind, size_t argument, size_t statistic = 0);
@@ -99,9 +104,12 @@ class Tile {
   const Outputs& outputs_;
   Loader<float> singles_;
   Loader<double> doubles_;
+  const Data* model_;
+  double* room_ = nullptr;
   size_t start_ = 0, size_ = 0;
   size_t fault_start_ = 0;
   bool trusting_ = false, doubtful_;
+  bool met_undefined_ = false;
   EscapeWatch watch_;
   Escapes escapes_;
 };

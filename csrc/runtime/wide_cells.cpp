@@ -73,6 +73,21 @@ std::optional<double> pool_stored(std::span<const Statistic* const> statistics, 
   return result;
 }
 
+// Whether the weights are finite, and no sum is subnormal or an unwanted NaN.
+bool are_ordinary(std::span<const Statistic* const> statistics, States states, size_t count,
+                  bool lets_nan) {
+  bool odd = false;
+  for (size_t i = 0; i < count; ++i) odd |= std::isinf(states.data[i]);
+  for (size_t statistic = 0; statistic < statistics.size(); ++statistic) {
+    const double* const sums = place_of(statistics, states, statistic, 0).sums().data;
+    for (size_t i = 0; i < count; ++i) {
+      const double size = sums[i] == 0 ? 1 : std::abs(sums[i]);
+      odd |= lets_nan ? size < least_normal : !(size >= least_normal);
+    }
+  }
+  return !odd;
+}
+
 void store_rounded(const Total<Wide>& total, States to) {
   const double high = to_double(total.sum());
   Sum{high, std::isfinite(high) ? to_double(total.high - high + total.low) : 0}.store(to);
@@ -100,9 +115,16 @@ void finish_stored(const Isa& isa, std::span<const Statistic* const> statistics,
                    std::span<const Pooling> poolings, States states, NanPolicy nan_policy,
                    double* values) {
   const size_t count = states.stride;
-  const EitherEndWatch watch;
-  finish_states(isa, statistics, states, {}, poolings, Finish::mean, {values, count}, count);
-  const bool escaped = watch.left_range();
+  const bool lets_nan = nan_policy == NanPolicy::propagate;
+  std::atomic<bool> ordinary = true;
+  const bool escaped = static_cast<bool>(
+      for_each_batch(count, count_fields(statistics), [&](size_t first, size_t size) {
+        const States part{states.data + first, count};
+        finish_states(isa, statistics, part, {}, poolings, Finish::mean, {values + first, count},
+                      size);
+        if (!are_ordinary(statistics, part, size, lets_nan)) ordinary = false;
+      }));
+  if (ordinary && !escaped) return;
   if (std::any_of(states.data, states.data + count, [](double w) { return std::isinf(w); })) {
     throw OutOfRange("the sum of sample_weight overflows the range of float64");
   }
@@ -116,7 +138,7 @@ void finish_stored(const Isa& isa, std::span<const Statistic* const> statistics,
         if (!escaped && (sums[cell] == 0 || std::abs(sums[cell]) >= least_normal)) continue;
         place = place_of(statistics, states, statistic, cell);
         if (std::isnan(sums[cell])) {
-          if (place.reducer == Reducer::total && nan_policy != NanPolicy::propagate) {
+          if (place.reducer == Reducer::total && !lets_nan) {
             throw Fault{0, Fault::cancelling, prediction, statistic};
           }
         } else if (place.is_extreme()) {
@@ -131,7 +153,7 @@ void finish_stored(const Isa& isa, std::span<const Statistic* const> statistics,
 
 WideCells::WideCells(const Job& job, const Groups* groups)
     : statistics_(job.statistics.begin(), job.statistics.end()),
-      count_(groups != nullptr ? groups->count * groups->columns_each : job.data.layout.cells()),
+      count_(groups != nullptr ? groups->cells() : job.data.layout.cells()),
       cells_(statistics_.size() * count_) {
   const Layout& layout = job.data.layout;
   const auto scratch = std::make_unique_for_overwrite<Scratch<double>>();
@@ -235,6 +257,18 @@ void WideCells::mend(States states, Escapes escapes) const {
       *place.sums().data = sum < 0.0 ? -least : least;
     }
   });
+}
+
+void secure_groups(const Job& job, const Groups& groups, double* states, Escapes escapes) {
+  const size_t models = job.models().size();
+  const size_t cells = groups.cells();
+  std::vector<double> apart(models > 1 ? job.fields() * cells : 0);
+  for (size_t model = 0; model < models; ++model) {
+    for (size_t i = 0; i < apart.size(); ++i) apart[i] = states[i * models + model];
+    secure(job.statistics, {models > 1 ? apart.data() : states, cells}, cells, escapes,
+           [&] { return WideCells({job.models()[model], job.statistics}, &groups); });
+    for (size_t i = 0; i < apart.size(); ++i) states[i * models + model] = apart[i];
+  }
 }
 
 }  // namespace fusedloss

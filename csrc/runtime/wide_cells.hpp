@@ -61,4 +61,7 @@ void secure(std::span<const Statistic* const> statistics, States states, size_t 
   if (in_doubt(statistics, states, count, escapes)) wide().mend(states, escapes);
 }
 
+// The same for the states that `sweep_groups` has written.
+void secure_groups(const Job& job, const Groups& groups, double* states, Escapes escapes);
+
 }  // namespace fusedloss

@@ -10,6 +10,8 @@ _Plan = NewType("_Plan", object)
 # The target, one to three predicted arguments, and the weights or None. Each is an array or a
 # (values, mask) tuple, with the prediction's number of axes or none. Axes of length 1 broadcast.
 _Arrays: TypeAlias = tuple[Any, ...]
+# The arrays of each model, which have the very same target and weights.
+_Models: TypeAlias = list[_Arrays]
 _Cells: TypeAlias = NDArray[np.float64]
 # The first axis holds a cell's fields: its total weight in two, then each statistic's state.
 _States: TypeAlias = NDArray[np.float64]
@@ -22,14 +24,16 @@ MOST_PREDICTED: int
 FIELDS: dict[str, int]  # Of each reducer's state.
 
 class Fault(Exception):
-    """Bad input. `args` are its kind, its place in the arrays, its C index, and its statistic."""
+    """Bad input. `args` are its kind, its place in the arrays, its C index, statistic and model."""
 
 class OutOfRange(ValueError):
     """A sum has left float64's range, and the result depends on it."""
 
 class Shortcut: ...
 
-def plan(statistics: list[Any], poolings: list[Any], magnified: set[Any], /) -> _Plan:
+def plan(
+    statistics: list[Any], poolings: list[Any], magnified: set[Any], spares_undefined: bool, /
+) -> _Plan:
     """From the engine's `Statistic` and `Pooling` records, whose fields it reads by name."""
 
 def shortcut(method: Callable[..., Any], order: int, /) -> Any: ...
@@ -49,25 +53,30 @@ def compute(
     """One loss. `outs` are the value, each gradient, and each Hessian."""
 
 def values(
-    plan: _Plan, arrays: _Arrays, reduced_axes: int, nan_policy: str, scaled: bool, /
+    plan: _Plan, models: _Models, nan_policy: str, reduced_axes: int, scaled: bool, /
 ) -> tuple[_Cells, _Cells | None]:
-    """A row for each pooling rule. With `scaled`, extreme ones are mantissas and powers of 2."""
+    """A row for each model and rule. With `scaled`, extreme ones are mantissas and powers of 2."""
 
-def states(plan: _Plan, arrays: _Arrays, reduced_axes: int, nan_policy: str, /) -> _States:
-    """Over the kept axes, in any memory order. `OutOfRange` for a state that is too large."""
+def states(plan: _Plan, models: _Models, nan_policy: str, reduced_axes: int, /) -> _States:
+    """Each model's fields in turn, in any memory order. `OutOfRange` for a state too large."""
 
-def states_by_group(
+def mark_missing(values: Any, marks: NDArray[np.bool_], /) -> None:
+    """Set `marks`, which are broadcast, where an array or a (values, mask) tuple is missing."""
+
+def by_group(
     plan: _Plan,
-    arrays: _Arrays,
+    models: _Models,
     nan_policy: str,
     codes: NDArray[Any],
     first: int,
     count: int,
     columns: NDArray[Any] | None,
+    finished: bool,
     /,
-) -> tuple[_States, NDArray[np.bool_]]:
-    """States as (fields, groups, columns), and which groups have a row.
+) -> tuple[_Cells, NDArray[np.bool_]] | None:
+    """States as (fields, groups, columns, models), and which groups have a row.
 
+    With `finished`, each rule's values take the fields' place. They are None if a sum is in doubt.
     `codes` lie in [first, first + count), within ±2⁵³. `columns` numbers the kept cells from 0.
     Both are broadcast like the other arrays.
     """

@@ -7,7 +7,7 @@ import contextlib
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,8 @@ from fusedloss._engine._keywords import (
     Undefined,
     choice,
 )
-from fusedloss._engine._models import call_of_models
+from fusedloss._engine._models import call_of_models, walk_alike
+from fusedloss._engine._omission import unpredicted_as_missing
 from fusedloss._engine._scaled import Scaled, average
 from fusedloss._engine._signature import Signature
 from fusedloss._inputs import Floats, InputError
@@ -104,44 +105,69 @@ class Plan:
     # From the data.
 
     def run(self, sweep: Callable[..., Any], call: Call, *options: Any) -> Any:
-        """One of the extension's sweeps."""
+        """One of the extension's sweeps for a single loss."""
         try:
             return sweep(self.handle, call.arrays, *options)
         except _core.Fault as fault:
             raise self._error(fault, call) from None
 
-    def _by_model(self, sweep: Callable[[Call], Floats], call: Call, axis: int) -> Floats:
-        if not call.models:
-            return sweep(call)
-        return np.stack([sweep(each) for each in call.models], axis)
+    def _run_models(self, sweep: Callable[..., Any], calls: Sequence[Call], *options: Any) -> Any:
+        try:
+            return sweep(self.handle, [each.arrays for each in calls], *options)
+        except _core.Fault as fault:
+            raise self._error(fault, calls[fault.args[4]]) from None
+
+    def _sweeps(
+        self, sweep: Callable[..., Any], call: Call, nan_policy: NanPolicy, *options: Any
+    ) -> list[Any]:
+        """What one sweep of all the models gives or, if they can't share one, a sweep of each."""
+        choice("nan_policy", nan_policy, NAN_POLICIES)
+        calls: Sequence[Call] = call.models or (call,)
+        together = len(calls) == 1 or walk_alike(calls)
+        if nan_policy == "omit_any" and (self.signature.heads or not together):
+            calls, nan_policy = unpredicted_as_missing(self.signature, calls), "omit"
+        if together:
+            return [self._run_models(sweep, calls, nan_policy, *options)]
+        return [self._run_models(sweep, (each,), nan_policy, *options) for each in calls]
+
+    def _by_model(self, found: list[Floats]) -> Floats:
+        """As (rows, models, *cells), from arrays that have the rows of one model after another."""
+        rows = found[0] if len(found) == 1 else np.concatenate(found)
+        if self.models is None:
+            return rows
+        count = len(self.models)
+        return rows.reshape(count, len(rows) // count, *rows.shape[1:]).swapaxes(0, 1)
 
     def scaled(self, call: Call, axes: int, nan_policy: NanPolicy = "raise") -> Scaled:
         """A row of values for each measure, at any size. A mean of nothing is NaN."""
-        return tuple.__new__(Scaled, self.run(_core.values, call, axes, nan_policy, True))
+        return tuple.__new__(Scaled, self._sweeps(_core.values, call, nan_policy, axes, True)[0])
 
     def evaluate(self, call: Call, axis: Axis, nan_policy: NanPolicy) -> dict[str, Any]:
         """Each measure's value: a float, or an array as (models, *kept axes)."""
-        choice("nan_policy", nan_policy, NAN_POLICIES)
         axes, first = call.reduced_axes(axis), call.reduced_axes(self.sweep_axis(call, axis))
-        if call.models:
-            single = Plan(self.measures, undefined=self.undefined)
-            found = [single.evaluate(each, axis, nan_policy) for each in call.models]
-            return {name: np.array([each[name] for each in found]) for name in self.measures}
         if axes != first and not all(each.pooling.by_column for each in self.measures.values()):
             with contextlib.suppress(OutOfRange):
-                return self.results(self.states(call, 0, nan_policy), 0, nan_policy)
+                states = self.states(call, 0, nan_policy)
+                return self.results(states, len(self.model_axes), nan_policy)
             # States have only float64 fields, but a measure that is alone needs none.
-            alone = (Plan({name: measure}) for name, measure in self.measures.items())
+            alone = (
+                Plan({name: measure}, models=self.models, undefined=self.undefined)
+                for name, measure in self.measures.items()
+            )
             return {
                 n: v for each in alone for n, v in each.evaluate(call, axis, nan_policy).items()
             }
-        rows, _ = self.run(_core.values, call, first, nan_policy, False)
+        found = self._sweeps(_core.values, call, nan_policy, first, False)
+        rows: Any = found[0][0] if self.models is None else self._by_model([f[0] for f in found])
         if axes != ALL_AXES:
             return dict(zip(self.measures, rows, strict=True))
-        numbers = rows.tolist() if axes == first else [float(average(r.ravel())) for r in rows]
-        values = dict(zip(self.measures, numbers, strict=True))
-        for name, _ in self._to_refuse(values):
-            self.refuse_nan(name, call, nan_policy)
+        if self.models is None:
+            rows = rows.tolist() if axes == first else [float(average(r.ravel())) for r in rows]
+        else:
+            rows = np.array([[average(np.ravel(own)) for own in row] for row in rows])
+        values = dict(zip(self.measures, rows, strict=True))
+        for name, model in self._to_refuse(values):
+            self.refuse_nan(name, call, nan_policy, model)
         return values
 
     def check(self, call: Call, nan_policy: NanPolicy) -> None:
@@ -156,11 +182,8 @@ class Plan:
 
     def states(self, call: Call, axis: Axis, nan_policy: NanPolicy) -> Floats:
         """The states of the cells that `axis` keeps, as (fields, models, *kept axes)."""
-        choice("nan_policy", nan_policy, NAN_POLICIES)
-        options = call.reduced_axes(axis), nan_policy
-        return np.ascontiguousarray(
-            self._by_model(lambda each: self.run(_core.states, each, *options), call, 1)
-        )
+        found = self._sweeps(_core.states, call, nan_policy, call.reduced_axes(axis))
+        return np.ascontiguousarray(self._by_model(found))
 
     def states_by_group(
         self, call: Call, nan_policy: NanPolicy, codes: NDArray[Any], span: range, cells: Any
@@ -169,10 +192,8 @@ class Plan:
 
         A code outside `span` is an `IndexError`. `cells` numbers any kept columns from 0.
         """
-        choice("nan_policy", nan_policy, NAN_POLICIES)
-        options = (nan_policy, codes, span.start, len(span), cells)
-        found = [self.run(_core.states_by_group, each, *options) for each in call.models or [call]]
-        return np.stack([f[0] for f in found], 2) if call.models else found[0][0], found[0][1]
+        options = (codes, span.start, len(span), cells, False)
+        return self._by_group(self._sweeps(_core.by_group, call, nan_policy, *options))
 
     def evaluate_by_group(
         self, call: Call, axis: Axis, nan_policy: NanPolicy, codes: NDArray[Any], span: range
@@ -190,9 +211,23 @@ class Plan:
             cells = cells.reshape([apart.get(i, 1) for i in range(ndim)])
         front = (len(span), *self.model_axes)
         kept = len(front) + (len(apart) if reduced == call.reduced_axes(axis) else 0)
+        if kept == len(front) + len(apart):
+            options = (codes, span.start, len(span), cells, True)
+            found = self._sweeps(_core.by_group, call, nan_policy, *options)
+            if None not in found:  # Otherwise a sum may have left float64's range.
+                rows, seen = self._by_group(found)
+                rows = rows.reshape(len(rows), *front, *apart.values())
+                return dict(zip(self.measures, rows, strict=True)), seen
         states, seen = self.states_by_group(call, nan_policy, codes, span, cells)
         states = states.reshape(len(states), *front, *apart.values())
         return self.results(states, kept, nan_policy), seen
+
+    def _by_group(self, found: list[Any]) -> tuple[Floats, NDArray[np.bool_]]:
+        """As (rows, groups, models, columns), from sweeps that have the models last."""
+        rows, seen = found[0]
+        if len(found) > 1:
+            rows = np.concatenate([each for each, _ in found], axis=-1)
+        return np.ascontiguousarray(rows.swapaxes(2, 3) if self.models else rows[..., 0]), seen
 
     # From states.
 
@@ -251,10 +286,12 @@ class Plan:
     def _finished(
         self, handle: "_core._Plan", names: Iterable[str], states: Floats, nan_policy: NanPolicy
     ) -> dict[str, Any]:
+        if self.undefined == "nan":
+            nan_policy = "propagate"
         try:
             return dict(zip(names, _core.finish(handle, states, nan_policy), strict=True))
         except _core.Fault as fault:
-            kind, _, row, _ = fault.args
+            kind, _, row, *_ = fault.args
             if kind == "cancelling":
                 raise _cancelling(self._culprit(fault).name) from None
             raise OutOfRange(
@@ -271,15 +308,19 @@ class Plan:
 
     def _compiled(self, names: Iterable[str]) -> "_core._Plan":
         rules = [self.measures[name].pooling for name in names]
-        return _core.plan(self.statistics, rules, self._magnified)
+        return _core.plan(self.statistics, rules, self._magnified, self.undefined == "nan")
 
     # Errors.
 
-    def refuse_nan(self, name: str, call: Call, nan_policy: NanPolicy) -> None:
+    def refuse_nan(self, name: str, call: Call, nan_policy: NanPolicy, model: int = 0) -> None:
         """Raise the cause of a fully reduced NaN, unless it may be a missing value let through.
 
-        It does not look at the prediction, which `out` may have overwritten.
+        Only under "omit_any" does it look at the prediction, which `out` may have overwritten.
         """
+        calls: Sequence[Call] = call.models or (call,)
+        if nan_policy == "omit_any":
+            calls, nan_policy = unpredicted_as_missing(self.signature, calls), "omit"
+        call = calls[model]
         measure = self.measures[name]
         axes = 1 if measure.pooling.by_column and len(call.shape) > 1 else ALL_AXES
         present, below = _divisors(measure.pooling.below).scaled(call, axes, nan_policy).mantissas
@@ -300,7 +341,7 @@ class Plan:
         return next(m for m in self.measures.values() if statistic in m.pooling.statistics)
 
     def _error(self, fault: _core.Fault, call: Call) -> ValueError:
-        kind, argument, index, _ = fault.args
+        kind, argument, index, *_ = fault.args
         measure = self._culprit(fault)
         if kind == "cancelling":
             return _cancelling(_title(measure, call.model))
@@ -322,7 +363,7 @@ class Plan:
             )
         return InputError(
             found,
-            "a missing value: give it a weight of 0 to leave it out, "
+            'a missing value: give it a weight of 0 or use nan_policy="omit_any" to leave it out, '
             'or let NaN through with nan_policy="propagate"',
         )
 

@@ -13,6 +13,7 @@ from fusedloss import _core
 from fusedloss._engine._call import Call
 from fusedloss._engine._description import Description, Measure, Pooling, Statistic
 from fusedloss._engine._keywords import ALL_AXES, NAN_POLICIES, REDUCTIONS, Axis, NanPolicy, choice
+from fusedloss._engine._omission import unpredicted_as_missing
 from fusedloss._engine._outputs import Outs, overwrites_inputs
 from fusedloss._engine._plan import Plan, packed
 from fusedloss._inputs import Floats
@@ -78,6 +79,8 @@ def compute(
         return plan.evaluate(call, axis, nan_policy)[name]
     axes = call.reduced_axes(axis)
     overwrites = bool(outs) and overwrites_inputs(outs, call)
+    if nan_policy == "omit_any" and (overwrites or plan.signature.heads):
+        (call,), nan_policy = unpredicted_as_missing(plan.signature, [call]), "omit"
     if overwrites and plan.signature.ties_heads:
         # A head reads its neighbours, which another tile may have overwritten by then.
         call.arrays = (call.target, *copy.deepcopy(call.predicted), call.weight)
@@ -92,6 +95,8 @@ def gradient_of_part(
     plan: Plan, call: Call, nan_policy: NanPolicy, whole: Whole, outs: Outs
 ) -> Any:
     """The gradient, by the elements of `call`, of the mean over all the parts."""
+    if nan_policy == "omit_any" and plan.signature.heads:
+        (call,), nan_policy = unpredicted_as_missing(plan.signature, [call]), "omit"
     whole = whole._replace(states=packed(whole.states))
     options = (1, "mean", ALL_AXES, nan_policy, call.scalars, outs, False, whole)
     return plan.run(_core.compute, call, *options)[1]

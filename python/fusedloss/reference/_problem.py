@@ -79,6 +79,11 @@ def read(loss: Loss, call: Call, reduction: str, axis: Axis, nan_policy: str) ->
     refuse(call, -1, ~(w >= 0) | np.isinf(w), "weights must be finite and ≥ 0")
     if nan_policy == "omit":
         w = np.where(np.isnan(y), 0.0, w)
+    if nan_policy == "omit_any":
+        lacking = np.isnan([y, p, *further]).any(axis=0)
+        if loss._description.heads:
+            lacking = lacking.any(axis=-1, keepdims=True)
+        w = np.where(lacking, 0.0, w)
     if nan_policy != "propagate":
         for argument, values in enumerate((y, p, *further)):
             refuse(call, argument, (w > 0) & np.isnan(values), f"nan_policy is {nan_policy!r}")

@@ -1,0 +1,129 @@
+// Adds a tile's elements to cells that they name themselves. Neighbouring elements may belong to
+// any cells, so a vector holds not several elements but several statistics of one element.
+#pragma once
+
+#include "kernels/reduce.hpp"
+
+namespace fusedloss {
+namespace {
+
+// GCC sees a member's attribute too late to tell the overloads below apart.
+template <size_t Width>
+struct VectorOf {
+  using Type [[gnu::vector_size(Width * sizeof(double))]] = double;
+};
+
+// What the states need of a Pack, for a vector that may be narrower than the widest.
+template <size_t Width>
+struct Lanes {
+  using Vector = typename VectorOf<Width>::Type;
+  using Mask = decltype(Vector{} < Vector{});
+  Vector lanes;
+
+  FL_INLINE Lanes(Vector x) : lanes(x) {}
+  FL_INLINE Lanes(double x) : lanes(x - Vector{}) {}
+
+  FL_INLINE static Lanes load(const double* from) {
+    Vector x;
+    __builtin_memcpy(&x, from, sizeof x);
+    return x;
+  }
+  FL_INLINE void store(double* to) const { __builtin_memcpy(to, &lanes, sizeof lanes); }
+
+  FL_INLINE friend Lanes operator-(Lanes a) { return -a.lanes; }
+  FL_INLINE friend Lanes operator+(Lanes a, Lanes b) { return a.lanes + b.lanes; }
+  FL_INLINE friend Lanes operator-(Lanes a, Lanes b) { return a.lanes - b.lanes; }
+  FL_INLINE friend Lanes operator*(Lanes a, Lanes b) { return a.lanes * b.lanes; }
+  FL_INLINE friend Lanes operator/(Lanes a, Lanes b) { return a.lanes / b.lanes; }
+  FL_INLINE friend Mask operator<(Lanes a, Lanes b) { return a.lanes < b.lanes; }
+  FL_INLINE friend Mask operator>(Lanes a, Lanes b) { return a.lanes > b.lanes; }
+  FL_INLINE friend Mask operator>=(Lanes a, Lanes b) { return a.lanes >= b.lanes; }
+  FL_INLINE friend Mask operator==(Lanes a, Lanes b) { return a.lanes == b.lanes; }
+  FL_INLINE friend Mask operator!=(Lanes a, Lanes b) { return a.lanes != b.lanes; }
+  FL_INLINE friend Lanes select(Mask m, Lanes a, Lanes b) { return m ? a.lanes : b.lanes; }
+  FL_INLINE friend Lanes min(Lanes a, Lanes b) { return select(b < a, b, a); }
+  FL_INLINE friend Lanes max(Lanes a, Lanes b) { return select(b > a, b, a); }
+  FL_INLINE friend Lanes abs(Lanes a) { return max(a, -a); }
+  FL_INLINE friend Lanes fma(Lanes a, Lanes b, Lanes c) { return a * b + c; }
+  FL_INLINE friend Lanes fnma(Lanes a, Lanes b, Lanes c) { return c - a * b; }
+};
+
+// One block of the rows, element by element.
+template <size_t Width>
+void interleave(const double* const* given, size_t start, double* __restrict to) {
+  const double* rows[Width];
+  for (size_t k = 0; k < Width; ++k) rows[k] = given[k] + start;
+  for (size_t i = 0; i < stretch_block; ++i) {
+#pragma GCC unroll 8
+    for (size_t k = 0; k < Width; ++k) to[i * Width + k] = rows[k][i];
+  }
+}
+
+template <template <class> class State, size_t Width, bool Singles>
+FL_INLINE void add_each(const double* const* rows, const double* weights, const Stretches given,
+                        double* table) {
+  using V = Lanes<Width>;
+  constexpr size_t record = sizeof(State<V>) / sizeof(double);
+  constexpr size_t ahead = 24;
+  alignas(cache_line) double values[stretch_block * Width];
+  alignas(cache_line) double repeated[stretch_block * Width];
+  const Run<double> block{values, weights != nullptr ? repeated : nullptr, Width, 1};
+  for (size_t j = 0; j < given.count;) {
+    const size_t start = given.starts[j] / stretch_block * stretch_block;
+    interleave<Width>(rows, start, values);
+    for (size_t i = 0; weights != nullptr && i < stretch_block; ++i) {
+      V(weights[start + i]).store(repeated + i * Width);
+    }
+    for (; j < given.count && given.starts[j] < start + stretch_block; ++j) {
+      if (Singles && j + ahead < given.count) {
+        for (size_t at = 0; at < record; at += cache_line / sizeof(double)) {
+          __builtin_prefetch(table + given.cells[j + ahead] * record + at, 1);
+        }
+      }
+      const States cell{table + given.cells[j] * record, Width};
+      Run<double> run = from_element(block, (given.starts[j] - start) * Width);
+      if (!Singles) run.count = given.ends[j] - given.starts[j];
+      auto state = State<V>::load(cell);
+      add_in_parts(state, run);
+      state.store(cell);
+    }
+  }
+}
+
+template <template <class> class State, size_t Width>
+void add_stretches(const double* const* rows, const double* weights, const Stretches& stretches,
+                   double* table) {
+  if (stretches.ends == nullptr)
+    return add_each<State, Width, true>(rows, weights, stretches, table);
+  add_each<State, Width, false>(rows, weights, stretches, table);
+}
+
+template <template <class> class State, size_t Width>
+consteval StretchKernel stretch_kernel() {
+  if constexpr (Width <= Cells::size) return add_stretches<State, Width>;
+  return nullptr;
+}
+
+inline Placed place(const double* __restrict codes, const double* __restrict columns,
+                    const Placement& table, size_t* __restrict places, size_t size) {
+  // Adding 2⁵² leaves a whole number in the low bits, on every instruction set.
+  constexpr double shift = 0x1p52;
+  constexpr auto shift_bits = __builtin_bit_cast(size_t, shift);
+  const auto [first, width] = table;
+  size_t lowest = ~size_t{0};
+  size_t highest = 0;
+  for (size_t i = 0; i < size; ++i) {
+    const double cell = (codes[i] - first) * width + (columns != nullptr ? columns[i] : 0);
+    places[i] = __builtin_bit_cast(size_t, cell + shift) - shift_bits;
+    lowest = places[i] < lowest ? places[i] : lowest;
+    highest = places[i] > highest ? places[i] : highest;
+  }
+  size_t runs = 1;
+  if (lowest != highest) {
+    for (size_t i = 1; i < size; ++i) runs += places[i] != places[i - 1] ? 1 : 0;
+  }
+  return {lowest, highest, runs};
+}
+
+}  // namespace
+}  // namespace fusedloss
