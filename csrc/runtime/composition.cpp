@@ -219,6 +219,13 @@ Verdict examine_sum(const void* erased, const Point<Wide>& at) {
   return {total, {}};
 }
 
+void screen_sum(const void* erased, const Block<double>& block, double* outside) {
+  for (const auto& [factor, part] :
+       static_cast<const OwnedSum*>(static_cast<const SumOfTerms*>(erased))->parts) {
+    if (part.screen != nullptr) part.screen(part.loss.get(), block, outside);
+  }
+}
+
 }  // namespace
 
 Operation operation_named(std::string_view name) {
@@ -297,6 +304,7 @@ Statistic sum_statistic(std::vector<std::pair<double, Statistic>> terms) {
   made.loss = std::shared_ptr<const SumOfTerms>(sum);
   made.index = sum_index;
   made.examine = examine_sum;
+  if (made.restricts_inputs) made.screen = screen_sum;
   made.predicted = first.predicted;
   return made;
 }
