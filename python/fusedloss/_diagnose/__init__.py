@@ -26,7 +26,7 @@ def diagnose(
     y_pred: Any,
     *,
     sample_weight: Any = None,
-    nan_policy: Literal["raise", "omit"] = "raise",
+    nan_policy: Literal["raise", "omit", "omit_any"] = "raise",
 ) -> Diagnosis:
     """Fit noise models to the residuals, and suggest the loss that matches the likeliest.
 
@@ -42,7 +42,7 @@ def diagnose(
         y_true: The targets.
         y_pred: A model's predictions of them.
         sample_weight: One weight a row or an element.
-        nan_policy: "raise", or "omit" to leave out missing targets.
+        nan_policy: "raise", "omit" to leave out missing targets, or "omit_any" for predictions too.
 
     Returns:
         A `Diagnosis`. Print it for a report, or train on its `loss`.

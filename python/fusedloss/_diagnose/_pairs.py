@@ -34,11 +34,13 @@ class Pairs(NamedTuple):
 
 def read_pairs(y_true: Any, y_pred: Any, sample_weight: Any, nan_policy: NanPolicy) -> Pairs:
     """Raises unless there are enough finite residuals that differ."""
-    choice("nan_policy", nan_policy, ("raise", "omit"))
+    choice("nan_policy", nan_policy, ("raise", "omit", "omit_any"))
     call = _BIAS._plan.call(y_true, y_pred, (), {}, sample_weight)
     target, prediction = np.broadcast_arrays(*map(computable, call.arrays[:2]))
     weight = None if call.weight is None else np.broadcast_to(computable(call.weight), target.shape)
-    missing = np.isnan(target) if nan_policy == "omit" else np.False_
+    missing = np.isnan(target) if nan_policy != "raise" else np.False_
+    if nan_policy == "omit_any":
+        missing = missing | np.isnan(prediction)
     if weight is not None:
         missing = missing | (weight == 0)
     count = target.size - int(np.count_nonzero(missing))

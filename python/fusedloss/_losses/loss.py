@@ -122,7 +122,8 @@ class Loss(metaclass=Public):
                 An element of weight 0 is left out.
             reduction: "mean" is Σwℓ/Σw, "sum" is Σwℓ, and "none" is the array wℓ.
             axis: The axes of `y_pred` to reduce, by number or by xarray's name. By default, all.
-            nan_policy: What a missing value does: "raise", "omit" (for targets) or "propagate".
+            nan_policy: What a missing value does: "raise", "omit" (for targets), "omit_any"
+                (for predictions too) or "propagate".
             out: Where to write the array results, nested as they are returned.
             **named: The further predicted arguments by name, such as `variance=`.
 

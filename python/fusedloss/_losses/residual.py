@@ -113,7 +113,7 @@ class Huber(_OfResidual):
         Args:
             y_true: The targets.
             y_pred: The predictions of a first fit.
-            nan_policy: "raise", or "omit" to leave out missing targets.
+            nan_policy: "raise", "omit" to leave out missing targets, or "omit_any".
 
         Returns:
             A Huber loss that is 95% as efficient as least squares on Gaussian noise.

@@ -130,7 +130,8 @@ def value_and_grad(
     size = sum(blocks.down) * math.prod(columns)  # NaN if unknown.
 
     whole: Whole | TaskRef
-    if size > 0 and sample_weight is None and nan_policy != "omit" and not described.mean_only:
+    keeps_all = sample_weight is None and nan_policy in ("raise", "propagate")
+    if size > 0 and keeps_all and not described.mean_only:
         # The divisor is known, so a block needn't be kept until all the others have been read.
         whole = Whole.of_size(loss._plan, size)
     else:

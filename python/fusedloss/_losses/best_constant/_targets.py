@@ -92,7 +92,7 @@ def read(
 
     weight = call.weight
     rows, weights = as_rows(values), None if weight is None else as_rows(computable(weight))
-    if nan_policy == "omit" and not (present := ~np.isnan(rows)).all():
+    if nan_policy in ("omit", "omit_any") and not (present := ~np.isnan(rows)).all():
         if weights is None and len(rows) == 1:
             rows = rows[present][None]
         else:
