@@ -102,7 +102,7 @@ def test_a_failed_call_returns_its_buffer():
     [
         "filled(2, 6_000_000)",
         # The result fits, and the tables that the groups are summed in do not.
-        "_core.states_by_group(plan, (ones, ones, None), 'raise', codes, 0, 300_000, None)",
+        "_core.by_group(plan, [(ones, ones, None)], 'raise', codes, 0, 300_000, None, False)",
         "_core.factorise(np.arange(1_000_000))",
         "fl.evaluate({'mse': fl.MSE()}, ones, ones, groups=codes)",
         "fl.MSE()([ones, ones], [ones, ones])",
