@@ -1,201 +1,325 @@
 #include "runtime/labels.hpp"
 
-#include <algorithm>
-#include <bit>
-#include <cstring>
-#include <limits>
-#include <mutex>
-#include <span>
-#include <stdexcept>
-#include <utility>
+#include <array>
+#include <numeric>
+#include <optional>
 
 #include "platform/threads.hpp"
+#include "runtime/label_sort.hpp"
+#include "runtime/label_table.hpp"
 
 namespace fusedloss {
 namespace {
 
-constexpr Code unknown = -1;
-constexpr size_t block_size = 1024;
-constexpr uint64_t golden_ratio = 0x9e3779b97f4a7c15;
+constexpr size_t block_size = 256;
+constexpr auto relaxed = std::memory_order_relaxed;
 
-template <class Word>
-uint64_t read(const char* at) {
-  Word word;
-  std::memcpy(&word, at, sizeof(word));
-  return word;
-}
-
-// Labels are often evenly spaced, and one multiplication leaves some spacings in clumps.
-uint64_t mix(uint64_t bits) {
-  bits *= golden_ratio;
-  return (bits ^ bits >> 32) * golden_ratio;
-}
-
-// A label of one Word. Mixing is reversible, so the digest stands for it.
-template <class Word>
-struct WordKey {
-  uint64_t digest = 0;
-
-  static WordKey of(const char* at, size_t /*width*/) { return {mix(read<Word>(at))}; }
-  [[nodiscard]] bool equals(const WordKey& other, size_t /*width*/) const {
-    return digest == other.digest;
-  }
-};
-
-// A label of at least one Word. Its last word may overlap the one before.
-template <class Word>
-struct TextKey {
-  uint64_t digest = 0;
-  const char* text = nullptr;
-
-  static TextKey of(const char* at, size_t width) {
-    uint64_t digest = read<Word>(at + width - sizeof(Word));
-    for (size_t i = 0; i + sizeof(Word) < width; i += sizeof(Word)) {
-      digest = std::rotl(digest * golden_ratio, 29) ^ read<Word>(at + i);
-    }
-    return {mix(digest), at};
-  }
-  [[nodiscard]] bool equals(const TextKey& other, size_t width) const {
-    return digest == other.digest && std::memcmp(text, other.text, width) == 0;
-  }
-};
-
-// Open addressing with linear probing, at most half full.
-template <class Key>
-class CodeTable {
- public:
-  // A collision is a mispredicted branch, so the table is kept nearly empty up to `roomy` slots.
-  CodeTable(size_t width, size_t roomy) : width_(width), roomy_(roomy) {
-    resize(std::bit_ceil(std::clamp<size_t>(roomy / 32, 16, 8192)));
-  }
-
-  // The label's code, or else the one that `make_code` gives it.
-  template <class MakeCode>
-  Code find_or_add(const Key& key, const MakeCode& make_code) {
-    Entry& entry = slot_of(key);
-    if (entry.code != unknown) return entry.code;
-    const Code code = make_code();
-    entry = {key, code};
-    const size_t slots = entries_.size();
-    if (++used_ * (slots < roomy_ ? 32 : 2) > slots) resize(slots * 2);
-    return code;
-  }
-
-  // Writes the codes of the known labels, and lists the rows of the others.
-  std::span<uint32_t> find_all(const Column labels, Code* __restrict codes,
-                               uint32_t* __restrict left) {
-    const Entry* const entries = entries_.data();
-    const int shift = shift_;
-    size_t kept = 0;
-    const auto try_home = [&](size_t row) {
-      const Key key = Key::of(labels.at(row), labels.width);
-      const Entry& entry = entries[key.digest >> shift];
-      codes[row] = entry.code;
-      if (!entry.key.equals(key, labels.width)) [[unlikely]] {
-        left[kept++] = static_cast<uint32_t>(row);
+// Calls `make_worker()` on each thread, and its result on each of that thread's blocks of rows.
+template <class MakeWorker>
+void for_each_block(size_t rows, double nanoseconds_a_row, const MakeWorker& make_worker) {
+  constexpr size_t task_size = 128 * block_size;
+  const auto work = [&](Tasks& tasks) {
+    auto worker = make_worker();
+    while (const auto task = tasks.next()) {
+      const size_t end = std::min(rows, (*task + 1) * task_size);
+      for (size_t start = *task * task_size; start < end; start += block_size) {
+        worker(start, std::min(block_size, end - start));
       }
-    };
-    constexpr size_t step = 8;
-    constexpr size_t ahead = 512;
-    size_t first = 0;
-    for (; first + step <= labels.size; first += step) {
-      __builtin_prefetch(labels.at(first + ahead));
-      __builtin_prefetch(codes + first + ahead, 1);
-#pragma GCC unroll 8
-      for (size_t k = 0; k < step; ++k) try_home(first + k);
     }
-    for (; first < labels.size; ++first) try_home(first);
+  };
+  run_tasks((rows + task_size - 1) / task_size, nanoseconds_a_row * static_cast<double>(rows),
+            work);
+}
 
-    const std::span displaced(left, std::exchange(kept, 0));
-    for (const uint32_t row : displaced) {
-      codes[row] = slot_of(Key::of(labels.at(row), labels.width)).code;
-      if (codes[row] == unknown) left[kept++] = row;
+template <class NewCode>
+void recode_by(std::span<Code> codes, const NewCode& new_code) {
+  for_each_block(codes.size(), 0.5, [&] {
+    return [codes, new_code](size_t start, size_t size) {
+      for (Code& code : codes.subspan(start, size)) code = new_code(static_cast<uint32_t>(code));
+    };
+  });
+}
+
+// One thread's way through the shared table.
+template <class Label>
+class Hasher {
+ public:
+  using Table = LabelTable<Label>;
+
+  Hasher(const LabelColumn<Label>& column, Table& table, Code* codes)
+      : column_(column), table_(table), codes_(codes) {
+    follow(typename Table::Writer(table));
+  }
+
+  void operator()(size_t start, size_t size) {
+    column_.read(start, {labels_.data(), size});
+    Code* const codes = codes_ + start;
+    const size_t runs = find_runs(size);
+    if (runs == 0) return look_up(size, codes);
+    std::array<Code, block_size> found;
+    look_up(runs, found.data());
+    for (size_t run = 0; run < runs; ++run) {
+      std::fill(codes + starts_[run], codes + starts_[run + 1], found[run]);
     }
-    return {left, kept};
   }
 
  private:
-  struct Entry {
-    Key key;
-    Code code = unknown;
-  };
-
-  Entry& slot_of(const Key& key) {
-    for (size_t slot = key.digest >> shift_;; slot = (slot + 1) & (entries_.size() - 1)) {
-      Entry& entry = entries_[slot];
-      if (entry.code == unknown || entry.key.equals(key, width_)) return entry;
-    }
+  void follow(const typename Table::Writer& writer) {
+    version_ = writer.latest();
+    view_ = writer.view();
   }
 
-  void resize(size_t slots) {
-    shift_ = std::countl_zero(uint64_t{slots - 1});
-    const std::vector<Entry> old = std::exchange(entries_, std::vector<Entry>(slots));
-    // An empty slot holds a digest from the other half of the table, so that it never matches.
-    for (size_t i = 0; i < slots; ++i) entries_[i].key.digest = uint64_t{i ^ slots / 2} << shift_;
-    for (const Entry& entry : old) {
-      if (entry.code != unknown) slot_of(entry.key) = entry;
+  // Keeps one label of each run of equal ones, and counts them. 0 if the runs are too short.
+  size_t find_runs(size_t size) {
+    size_t runs = 1;
+    starts_[0] = 0;
+    for (size_t i = 1; i < size; ++i) {
+      if (labels_[i] == labels_[i - 1]) [[likely]]
+        continue;
+      if (runs > 2 + i / 3) return 0;
+      starts_[runs++] = static_cast<uint16_t>(i);
     }
+    starts_[runs] = static_cast<uint16_t>(size);
+    for (size_t run = 0; run < runs; ++run) labels_[run] = labels_[starts_[run]];
+    return runs;
   }
 
-  std::vector<Entry> entries_;
-  size_t width_, roomy_, used_ = 0;
-  int shift_ = 0;
-};
+  void look_up(size_t count, Code* codes) {
+    const size_t doubts = view_.is_large() ? guess_in_steps(count, codes) : guess(count, codes);
+    size_t missed = 0;
+    for (const uint16_t i : std::span(doubtful_.data(), doubts)) {
+      codes[i] = view_.find(labels_[i], digest_of(labels_[i]));
+      if (codes[i] == Table::unknown) doubtful_[missed++] = i;
+    }
+    if (missed == 0) return;
+    typename Table::Writer writer(table_);
+    for (const uint16_t i : std::span(doubtful_.data(), missed)) {
+      codes[i] = writer.find_or_add(labels_[i], digest_of(labels_[i]));
+    }
+    follow(writer);
+  }
 
-// Each thread has a table of its own, and asks the shared one only about labels new to it.
-template <class Key>
-std::vector<size_t> factorise_as(const Column& labels, Code* codes) {
-  std::vector<size_t> rows;
-  CodeTable<Key> shared(labels.width, 0);
-  std::mutex guard;
-  constexpr size_t task_size = 32 * block_size;
+  // Writes a code for each label, and returns how many of them are wrong.
+  size_t guess(size_t count, Code* __restrict codes) {
+    const typename Table::View view = view_;
+    size_t doubts = 0;
+    for (size_t i = 0; i < count; ++i) {
+      const Label label = labels_[i];
+      codes[i] = view.template guess<1>(digest_of(label));
+      if (view.label_of(codes[i]) != label) [[unlikely]]
+        doubtful_[doubts++] = static_cast<uint16_t>(i);
+    }
+    return doubts;
+  }
 
-  const auto work = [&](Tasks& tasks) {
-    CodeTable<Key> own(labels.width, std::min<size_t>(labels.size / 4, 1 << 18));
-    std::vector<uint32_t> room(block_size);
-    const auto key_at = [&](size_t row) { return Key::of(labels.at(row), labels.width); };
-    while (const auto task = tasks.next()) {
-      const size_t end = std::min(labels.size, (*task + 1) * task_size);
-      for (size_t start = *task * task_size; start < end; start += block_size) {
-        const Column block{labels.at(start), std::min(block_size, end - start), labels.width,
-                           labels.stride};
-        const auto fresh = own.find_all(block, codes + start, room.data());
-        if (fresh.empty()) continue;
-        {
-          const std::scoped_lock lock(guard);
-          for (const size_t i : fresh) {
-            codes[start + i] =
-                shared.find_or_add(key_at(start + i), [&] { return new_code(rows, start + i); });
-          }
-        }
-        for (const size_t i : fresh) {
-          own.find_or_add(key_at(start + i), [&] { return codes[start + i]; });
-        }
+  // The same with a loop for each step, so that many rows wait for memory at once.
+  size_t guess_in_steps(size_t count, Code* __restrict codes) {
+    const typename Table::View view = view_;
+    std::array<uint64_t, block_size> digests;
+    for (size_t i = 0; i < count; ++i) {
+      digests[i] = digest_of(labels_[i]);
+      view.prefetch_slot(digests[i]);
+    }
+    for (size_t i = 0; i < count; ++i) {
+      codes[i] = view.template guess<3>(digests[i]);
+      __builtin_prefetch(&view.label_of(codes[i]));
+    }
+    if constexpr (std::is_same_v<Label, Text>) {
+      if (labels_[0].lies_apart() || labels_[count - 1].lies_apart()) {
+        for (size_t i = 0; i < count; ++i) view.label_of(codes[i]).prefetch();
       }
     }
-  };
-  // About a nanosecond a label.
-  run_tasks((labels.size + task_size - 1) / task_size, static_cast<double>(labels.size), work);
-  return rows;
+    size_t doubts = 0;
+    for (size_t i = 0; i < count; ++i) {
+      if (view.label_of(codes[i]) != labels_[i]) doubtful_[doubts++] = static_cast<uint16_t>(i);
+    }
+    return doubts;
+  }
+
+  const LabelColumn<Label>& column_;
+  Table& table_;
+  std::shared_ptr<typename Table::Version> version_;  // Keeps the view valid.
+  typename Table::View view_;
+  Code* codes_;
+  std::array<Label, block_size> labels_;
+  std::array<uint16_t, block_size + 1> starts_, doubtful_;
+};
+
+template <class Label>
+ByLabel<Label> factorise_by_hashing(const LabelColumn<Label>& column, Code* codes) {
+  const ByLabel<Label> labels = [&] {
+    Label first{};
+    column.read(0, {&first, 1});
+    LabelTable<Label> table(column.size(), first);
+    for_each_block(column.size(), 3, [&] { return Hasher<Label>(column, table, codes); });
+    return table.take_labels();
+  }();
+  const ByLabel<Code> order = sorting_order(std::span<const Label>(labels));
+  ByLabel<Code> ranks(order.size());
+  ByLabel<Label> sorted(order.size());
+  for_each_block(order.size(), 4, [&] {
+    return [&](size_t start, size_t size) {
+      for (size_t rank = start; rank < start + size; ++rank) {
+        const auto code = static_cast<size_t>(order[rank]);
+        ranks[code] = static_cast<Code>(rank);
+        sorted[rank] = labels[code];
+      }
+    };
+  });
+  recode({codes, column.size()}, ranks);
+  return sorted;
+}
+
+// Evenly spaced words, such as days in nanoseconds.
+struct Grid {
+  Word first, step;
+  size_t points;
+};
+
+// A grid takes a byte a point.
+bool is_affordable(Word points, size_t rows) {
+  return points <= std::min<size_t>(2 * rows + 1024, std::numeric_limits<Code>::max());
+}
+
+// From a sample, since each row is checked anyway.
+std::optional<Grid> likely_grid(const LabelColumn<Word>& column) {
+  constexpr size_t sample_size = 1024;
+  const size_t rows = column.size();
+  Word last = 0;
+  column.read(rows - 1, {&last, 1});
+  Word low = last;
+  Word high = last;
+  Word step = 0;
+  // A stride that varies doesn't keep time with any period in the rows.
+  const size_t stride = rows / sample_size * 2 + 1;
+  for (size_t row = 0, i = 0; row < rows; row += 1 + (++i * golden_ratio >> 32) % stride) {
+    Word word = 0;
+    column.read(row, {&word, 1});
+    low = std::min(low, word);
+    high = std::max(high, word);
+    const Word distance = std::max(word, last) - std::min(word, last);
+    if (step == 0 || distance % step != 0) step = std::gcd(step, distance);
+  }
+  step = std::max<Word>(step, 1);
+  const Word steps = (high - low) / step;
+  if (!is_affordable(steps, rows)) return {};
+  const Word below = std::min(steps / 64, low / step);
+  const Word above = std::min(steps / 64, ~high / step);
+  const Word points = below + steps + above + 1;
+  if (points > std::numeric_limits<Code>::max()) return {};
+  return Grid{low - below * step, step, points};
+}
+
+// Writes the words' points as their codes, and marks those. False if a word lies off the grid.
+bool place_on_grid(std::span<const Word> words, const Grid grid, std::atomic<uint8_t>* marks,
+                   Code* codes) {
+  // Multiplying by an odd number's inverse modulo 2^64 divides its multiples, and takes all else
+  // beyond their quotients. The rotation does the same for a power of 2.
+  const int twos = std::countr_zero(grid.step);
+  const Word odd = grid.step >> twos;
+  Word inverse = odd;
+  while (odd * inverse != 1) inverse *= 2 - odd * inverse;
+  for (const Word word : words) {
+    const Word point = std::rotr((word - grid.first) * inverse, twos);
+    if (point >= grid.points) return false;
+    *codes++ = static_cast<Code>(point);
+    // Writing each time would pass the cache line from thread to thread.
+    if (marks[point].load(relaxed) == 0) marks[point].store(1, relaxed);
+  }
+  return true;
+}
+
+// Numbers the labels by their places on the grid. Nothing, if one lies off it.
+std::optional<ByLabel<Word>> factorise_on_grid(const LabelColumn<Word>& column, Code* codes,
+                                               const Grid grid) {
+  ByLabel<std::atomic<uint8_t>> marks(grid.points);
+  std::atomic<bool> off_grid = false;
+  for_each_block(column.size(), 1, [&] {
+    return [&](size_t start, size_t size) {
+      if (off_grid.load(relaxed)) return;
+      std::array<Word, block_size> words;
+      column.read(start, {words.data(), size});
+      if (!place_on_grid({words.data(), size}, grid, marks.data(), codes + start)) {
+        off_grid.store(true, relaxed);
+      }
+    };
+  });
+  if (off_grid) return {};
+
+  // Each mark becomes its point's rank within a page of 256 points.
+  constexpr size_t page = 256;
+  ByLabel<Word> labels;
+  std::vector<Code> before_page((grid.points + page - 1) / page);
+  for (size_t point = 0; point < grid.points; ++point) {
+    const auto rank = static_cast<Code>(labels.size());
+    if (point % page == 0) before_page[point / page] = rank;
+    if (marks[point].load(relaxed) == 0) continue;
+    marks[point].store(static_cast<uint8_t>(rank - before_page[point / page]), relaxed);
+    labels.push_back(grid.first + point * grid.step);
+  }
+  if (labels.back() != grid.first + (labels.size() - 1) * grid.step) {
+    recode_by({codes, column.size()},
+              [pages = before_page.data(), ranks = marks.data()](size_t point) {
+                return pages[point / page] + ranks[point].load(relaxed);
+              });
+  }
+  return labels;
 }
 
 }  // namespace
 
-Code new_code(std::vector<size_t>& rows, size_t row) {
-  if (rows.size() >= std::numeric_limits<Code>::max()) throw std::length_error("too many groups");
-  rows.push_back(row);
-  return static_cast<Code>(rows.size() - 1);
+ByLabel<Word> factorise(const LabelColumn<Word>& column, Code* codes) {
+  if (column.size() == 0) return {};
+  if (const auto grid = likely_grid(column)) {
+    if (auto labels = factorise_on_grid(column, codes, *grid)) return std::move(*labels);
+  }
+  return factorise_by_hashing(column, codes);
 }
 
-std::vector<size_t> factorise(const Column& labels, Code* codes) {
-  const size_t width = labels.width;
-  if (width == 0) throw std::invalid_argument("labels need at least one byte");
-  if (width == 8) return factorise_as<WordKey<uint64_t>>(labels, codes);
-  if (width == 4) return factorise_as<WordKey<uint32_t>>(labels, codes);
-  if (width == 2) return factorise_as<WordKey<uint16_t>>(labels, codes);
-  if (width > 8) return factorise_as<TextKey<uint64_t>>(labels, codes);
-  if (width > 4) return factorise_as<TextKey<uint32_t>>(labels, codes);
-  return factorise_as<TextKey<uint8_t>>(labels, codes);
+ByLabel<Text> factorise(const LabelColumn<Text>& column, Code* codes) {
+  return column.size() == 0 ? ByLabel<Text>() : factorise_by_hashing(column, codes);
+}
+
+ByLabel<Word> factorise_pairs(std::span<Code> first, size_t first_count, const Code* second,
+                              size_t second_count) {
+  if (first.empty()) return {};
+  LabelColumn<Word> pairs;
+  pairs.add_chunk(first.size(), [=](size_t start, std::span<Word> words) {
+    const Word factor = static_cast<uint32_t>(second_count);
+    for (size_t i = 0; i < words.size(); ++i) {
+      words[i] = static_cast<uint32_t>(first[start + i]) * factor +
+                 static_cast<uint32_t>(second[start + i]);
+    }
+  });
+  const Grid grid{0, 1, first_count * second_count};
+  if (!is_affordable(grid.points, first.size())) return factorise_by_hashing(pairs, first.data());
+  auto labels = factorise_on_grid(pairs, first.data(), grid);
+  if (!labels) throw std::out_of_range("a group code is out of range");
+  return std::move(*labels);
+}
+
+void recode(std::span<Code> codes, std::span<const Code> by_code) {
+  size_t unchanged = 0;
+  while (unchanged < by_code.size() && by_code[unchanged] == static_cast<Code>(unchanged))
+    ++unchanged;
+  if (unchanged == by_code.size()) return;
+  recode_by(codes, [by_code](size_t code) {
+    if (code >= by_code.size()) throw std::out_of_range("a group code is out of range");
+    return by_code[code];
+  });
+}
+
+void find_first_rows(std::span<const Code> codes, std::span<int64_t> rows) {
+  std::ranges::fill(rows, -1);
+  // Bits stay in the cache where the rows would not.
+  std::vector<bool> seen(rows.size());
+  for (size_t row = 0, found = 0; row < codes.size() && found < rows.size(); ++row) {
+    const size_t code = static_cast<uint32_t>(codes[row]);
+    if (code >= rows.size() || seen[code]) continue;
+    seen[code] = true;
+    rows[code] = static_cast<int64_t>(row);
+    ++found;
+  }
 }
 
 }  // namespace fusedloss

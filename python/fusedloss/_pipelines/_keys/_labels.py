@@ -10,7 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fusedloss._engine._labels import factorise
+from fusedloss._engine._labels import (
+    Codes,
+    factorise_numbers,
+    factorise_objects,
+    factorise_text,
+    recode,
+)
 from fusedloss._inputs import Element, InputError
 from fusedloss._pipelines._keys import _times
 
@@ -18,8 +24,6 @@ EXACT_IN_FLOAT64 = 2**53
 # Each holds the ones before it, as in a single column that mixes them.
 NUMBERS = (bool, int, float)
 RULE = "labels must be strings, numbers, dates, times, durations or a categorical"
-
-RowOf = Callable[[int], int]
 
 
 class Labels(NamedTuple):
@@ -34,35 +38,67 @@ class Labels(NamedTuple):
     def take(self, rows: NDArray[Any]) -> "Labels":
         return Labels(self.values[rows], self.zone)
 
+    def numbered(self) -> "Numbered":
+        values = self.values
+        if values.dtype != object:
+            codes, distinct = factorise_numbers([values])
+            return Numbered(codes, Labels(distinct, self.zone))
+        if (text := factorise_text(values)) is not None:
+            return Numbered(text[0], self.take(text[1]))
+        codes, rows = factorise_objects(values)
+        order = sorted(range(len(rows)), key=values[rows].tolist().__getitem__)
+        return Numbered(np.argsort(order).astype(np.int32), self.take(rows[order])).of(codes)
+
     def shown(self) -> NDArray[Any]:
         """As a result has them."""
         if self.zone is None:
             return self.values
-        codes, rows = factorise(self.values.view(np.int64))
-        return _times.aware(self.values[rows], self.zone)[codes]
+        codes, distinct = factorise_numbers([self.values])
+        return _times.aware(distinct, self.zone)[codes]
 
     def identities(self) -> list[Any]:
         timed = self.values.dtype.kind in "Mm"
         return list((_times.to_nanoseconds(self.values) if timed else self.values).tolist())
 
 
+class Numbered(NamedTuple):
+    """Each row's place among the sorted distinct `labels`."""
+
+    codes: Codes
+    labels: Labels
+
+    def of(self, rows: Codes) -> "Numbered":
+        """The column that has these of our rows. It takes their array over."""
+        recode(rows, self.codes)
+        return Numbered(rows, self.labels)
+
+
 class Source(NamedTuple):
-    """What errors call a key."""
+    """Where labels came from, for errors. `row_of` gives the caller's row for a position."""
 
     argument: str
     name: str | None = None
+    row_of: Callable[[int], int] = int
+    categories: bool = False  # These may also be intervals, fractions and so on.
 
     def __str__(self) -> str:
         return self.argument if self.name is None else f"{self.argument}[{self.name!r}]"
 
-    def missing(self, row: int) -> InputError:
-        label = Element(self.argument, (row,), math.nan, "missing")
-        key = "" if self.name is None else f" for {self.name!r}"
-        return InputError(label, f"but every row needs a label{key}: fill it in or drop the row")
+    def through(self, position_of: Callable[[int], int]) -> "Source":
+        """For labels that were picked from these."""
+        return self._replace(row_of=lambda picked: self.row_of(position_of(picked)))
+
+    def of_categories(self) -> "Source":
+        return self._replace(categories=True)
 
     def refuse_missing(self, missing: NDArray[np.bool_]) -> None:
         if missing.any():
-            raise self.missing(int(np.argmax(missing)))
+            row = self.row_of(int(np.argmax(missing)))
+            key = "" if self.name is None else f" for {self.name!r}"
+            raise InputError(
+                Element(self.argument, (row,), math.nan, "missing"),
+                f"but every row needs a label{key}: fill it in or drop the row",
+            )
 
 
 def label_array(labels: Sequence[Any]) -> NDArray[Any]:
@@ -77,13 +113,12 @@ def label_array(labels: Sequence[Any]) -> NDArray[Any]:
 
 
 def from_values(values: NDArray[Any], source: Source, zone: str | None = None) -> Labels:
-    """From an array of anything but objects, in which nothing is missing."""
+    """From booleans, integers, float64 or times, of which none is missing."""
     kind = values.dtype.kind
     if kind in "iu":
         unsigned = kind == "u" and int(values.max(initial=0)) >= 2**63
         return Labels(values.astype(np.uint64 if unsigned else np.int64, copy=False))
     if kind == "f":
-        values = values.astype(np.float64) + 0.0  # Adding 0 drops the sign of -0.0.
         whole = (np.abs(values) <= EXACT_IN_FLOAT64) & (np.trunc(values) == values)
         return Labels(values.astype(np.int64) if whole.all() else values)
     if kind in "Mm":
@@ -94,30 +129,25 @@ def from_values(values: NDArray[Any], source: Source, zone: str | None = None) -
         except ValueError as error:
             raise ValueError(f"{source}: {error}") from None
         return Labels(values, zone)
-    return Labels(values if kind == "b" else values.astype(object))
+    return Labels(values)
 
 
-def from_objects(
-    values: NDArray[np.object_], source: Source, row_of: RowOf, *, categories: bool = False
-) -> Labels:
-    """From Python's objects. Categories may also be intervals, fractions and so on."""
+def from_objects(values: NDArray[np.object_], source: Source) -> Labels:
     listed = values.tolist()
     kinds = set(map(type, listed))
     if kinds in ({str}, {bytes}):
         return Labels(values)
     if kinds in ({int}, {bool}, set()):
         return Labels(label_array(listed))
-    for position, value in enumerate(listed):
-        if _is_missing(value):
-            raise source.missing(row_of(position))
+    source.refuse_missing(np.fromiter(map(_is_missing, listed), np.bool_, len(listed)))
     plain = list(map(_plain, listed))
     families = list(map(_family, plain))
 
     def described(position: int) -> str:
-        return f"{source}[{row_of(position)}] is {reprlib.repr(plain[position])}"
+        return f"{source}[{source.row_of(position)}] is {reprlib.repr(plain[position])}"
 
     for position, family in enumerate(families):
-        if not (categories or isinstance(family, str)):
+        if not (source.categories or isinstance(family, str)):
             raise TypeError(f"{described(position)}, but {RULE}")
         if family != families[0]:
             raise TypeError(f"{described(0)} and {described(position)}: labels must be of one type")

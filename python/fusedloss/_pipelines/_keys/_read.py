@@ -1,18 +1,18 @@
 """Reads `groups` as one integer a row."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fusedloss._engine._labels import factorise
+from fusedloss._engine._labels import Codes, factorise_numbers, recode
 from fusedloss._inputs import check_labels, columns_of
 from fusedloss._inputs._arrays import library_of
-from fusedloss._pipelines._keys._columns import read_column
-from fusedloss._pipelines._keys._labels import Source
-from fusedloss._pipelines._keys._table import Keys
+from fusedloss._pipelines._keys._columns import Integers, number_column, read_column
+from fusedloss._pipelines._keys._labels import Numbered, Source
+from fusedloss._pipelines._keys._table import Keys, number_together
 
 
 class Coded(NamedTuple):
@@ -27,15 +27,22 @@ class Coded(NamedTuple):
     known: range | None = None
     is_dense: bool = False
 
+    @classmethod
+    def of(cls, codes: Codes, keys: Keys) -> "Coded":
+        return cls(codes, keys.take, range(len(keys)), is_dense=True)
+
     def dense(self) -> "Coded":
-        """With contiguous int32 codes from 0 up, in any order, that all occur."""
+        """With contiguous int32 codes from 0 up that all occur, in the order of their labels."""
         if self.is_dense:
             return self
-        codes, rows = factorise(self.codes)
-        return Coded(codes, self.keys_of(self.codes[rows]).take, range(len(rows)), is_dense=True)
+        codes, used = factorise_numbers([self.codes])
+        keys = self.keys_of(used)
+        assert keys.ranks is not None
+        recode(codes, keys.ranks)
+        return Coded.of(codes, keys.take(keys.order()))
 
-    def numbered(self) -> tuple[NDArray[np.int32], Keys]:
-        """The distinct rows of labels in any order, after each row's place among them."""
+    def numbered(self) -> tuple[Codes, Keys]:
+        """Each row's place among the sorted distinct rows of labels, and those."""
         dense = self.dense()
         assert dense.known is not None
         return dense.codes, dense.keys_of(np.arange(len(dense.known)))
@@ -50,31 +57,24 @@ def read_groups(given: Any, argument: str = "groups") -> Coded:
     names = tuple(columns)
     if len(names) > 1:
         check_labels(labelled_keys(columns, argument))
-    read = [read_column(column, Source(argument, name)) for name, column in columns.items()]
-    if len(read) == 1:
-        (only,) = read
-        return Coded(only.codes, lambda codes: Keys(names, (only.labels_of(codes),)), only.known)
-    for name, column in zip(names, read, strict=True):
-        if len(column.codes) != len(read[0].codes):
-            raise ValueError(
-                f"{Source(argument, names[0])} has {len(read[0].codes)} labels and "
-                f"{Source(argument, name)} has {len(column.codes)}: each key needs one label a row"
-            )
-    codes = np.zeros(len(read[0].codes), np.int32)
-    for column in read:
-        own, rows = factorise(column.codes)
-        codes, rows = factorise(codes.astype(np.int64) * len(rows) + own)
-    keys = Keys(names, tuple(column.labels_of(column.codes[rows]) for column in read))
-    return Coded(codes, keys.take, range(len(keys)), is_dense=True)
+        return Coded.of(*number_together(names, _of_one_length(columns, argument)))
+    column = read_column(columns[names[0]], Source(argument, names[0]))
+    if not isinstance(column, Integers):
+        return Coded.of(*number_together(names, [column]))
+
+    def keys_of(codes: NDArray[Any]) -> Keys:
+        ranks, labels = column.ranked(codes)
+        return Keys(names, (labels.take(ranks),), ranks)
+
+    return Coded(column.values, keys_of, column.known)
 
 
 def key_columns(given: Any, argument: str = "groups") -> dict[str | None, Any]:
     """Each key's column as the caller holds it, by name. `read_groups` takes this dict too."""
     library = library_of(given.__class__)
     if library == "pandas" and isinstance(given, sys.modules["pandas"].MultiIndex):
-        categorical = sys.modules["pandas"].Categorical.from_codes
         names = [f"level_{i}" if name is None else name for i, name in enumerate(given.names)]
-        columns = list(map(categorical, given.codes, given.levels))
+        columns = [_level(given, i) for i in range(given.nlevels)]
     elif isinstance(given, Mapping):
         names, columns = list(given), list(given.values())
     elif library != "xarray" and (listed := columns_of(given)) is not None:
@@ -106,3 +106,24 @@ def labelled_keys(given: Any, argument: str = "groups") -> dict[str, Any]:
     if isinstance(given, Mapping):
         return {str(Source(argument, name)): column for name, column in columns.items()}
     return {argument: next(iter(columns.values()))}  # A frame's columns share their index.
+
+
+def _of_one_length(columns: dict[str | None, Any], argument: str) -> Iterator[Numbered]:
+    first, rows = Source(argument, next(iter(columns))), None
+    for name, given in columns.items():
+        column = number_column(given, Source(argument, name))
+        if rows not in (None, len(column.codes)):
+            raise ValueError(
+                f"{first} has {rows} labels and {Source(argument, name)} has {len(column.codes)}: "
+                "each key needs one label a row"
+            )
+        rows = len(column.codes)
+        yield column
+        del column  # The next key's codes can then reuse the memory.
+
+
+def _level(index: Any, number: int) -> Any:
+    """A level is a categorical already, unless it holds what no category may be."""
+    if index.levels[number].hasnans:
+        return index.get_level_values(number)
+    return sys.modules["pandas"].Categorical.from_codes(index.codes[number], index.levels[number])

@@ -12,10 +12,11 @@
 The name is null for a bare column, which is then the only key.
 """
 
+import contextlib
 import math
 import re
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -115,34 +116,42 @@ def _read_labels(key: Any) -> Labels:
     _expect(isinstance(listed, list), "labels", listed)
     if kind == _OBJECTS:
         # Release 0.1.0 pickled dates this way too.
-        return from_objects(np.fromiter(listed, object, len(listed)), _SOURCE, int, categories=True)
+        return from_objects(np.fromiter(listed, object, len(listed)), _SOURCE.of_categories())
     _expect(set(map(type, listed)) <= _WRITTEN[kind], "labels", listed)
     if kind in _MORE_ENTRIES:
         return _read_times("M" if kind == "datetime" else "m", key["unit"], key.get("zone"), listed)
-    if kind == "float":
-        _expect(
-            {label for label in listed if type(label) is str} <= {"inf", "-inf"}, "labels", listed
+    with _refusing(listed):
+        if kind == "float":
+            floats = np.array(list(map(float, listed)), np.float64)
+            words = (label in ("inf", "-inf") for label in listed if type(label) is str)
+            _expect(all(words) and not np.isnan(floats).any(), "labels", listed)
+            return Labels(floats + 0.0)
+        return Labels(
+            label_array([each.encode("latin-1") for each in listed] if kind == "bytes" else listed)
         )
-        floats = np.array(list(map(float, listed)), np.float64)
-        _expect(not np.isnan(floats).any(), "labels", listed)
-        return Labels(floats + 0.0)
-    if kind == "bytes":
-        listed = [label.encode("latin-1") for label in listed]
-    return Labels(label_array(listed))
 
 
 def _read_times(kind: str, unit: Any, zone: Any, listed: list[Any]) -> Labels:
     _expect(type(unit) is str and unit in _times.UNITS[kind], "the labels' unit", unit)
     _expect(zone is None or (type(zone) is str and unit != "D"), "the labels' zone", zone)
-    if kind == "M":
-        # NumPy would also read "now", and would wrap a date that the unit can't reach.
-        _expect(all(map(_ISO.fullmatch, listed)), "labels", listed)
-        times = np.array(listed, f"M8[{unit}]")
-        _expect(np.datetime_as_string(times).tolist() == listed, "labels", listed)
-    else:
-        _expect(max(map(abs, listed), default=0) < 2**63, "labels", listed)
-        times = np.array(listed, f"m8[{unit}]")
+    # NumPy would also read "now", and would wrap a date that the unit can't reach.
+    _expect(kind == "m" or all(map(_ISO.fullmatch, listed)), "labels", listed)
+    with _refusing(listed):
+        times = np.array(listed, f"{kind}8[{unit}]")
+    _expect(
+        not np.isnat(times).any() and _write_labels(Labels(times))["labels"] == listed,
+        "labels",
+        listed,
+    )
     return from_values(times, _SOURCE, None if zone is None else _times.zone_name(zone))
+
+
+@contextlib.contextmanager
+def _refusing(listed: list[Any]) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, OverflowError):
+        _expect(False, "labels", listed)
 
 
 def _expect(holds: bool, where: str, found: Any) -> None:

@@ -87,6 +87,14 @@ def in_result_unit(times: NDArray[Any]) -> NDArray[Any]:
     return (counts * (size // _NANOSECONDS[unit])).view(f"{kind}8[{unit}]")
 
 
+def in_unit(times: NDArray[Any], unit: str) -> NDArray[Any]:
+    """In a unit that holds them. NumPy's own cast overflows near the ends of the range."""
+    old, new = _NANOSECONDS[unit_of(times)], _NANOSECONDS[unit]
+    counts = times.view(np.int64)
+    counts = counts * (old // new) if old >= new else counts // (new // old)
+    return counts.view(f"{times.dtype.kind}8[{unit}]")
+
+
 def to_nanoseconds(times: NDArray[Any]) -> NDArray[Any]:
     """As int64 if they fit, and otherwise as Python's integers."""
     counts = times.view(np.int64)
@@ -149,13 +157,10 @@ def check_zoned(times: NDArray[Any]) -> None:
     """Refuse times that `aware` couldn't give back."""
     if not len(times):
         return
+    ends = to_nanoseconds(np.array([times.min(), times.max()])).astype(object) // _NANOSECONDS["D"]
     # A day's margin leaves room for any zone's offset.
-    first, last = np.datetime64("0001-01-02"), np.datetime64("9999-12-30")
-    if (
-        unit_of(times) != "ns"
-        and not first <= times.min().astype("M8[D]") <= times.max().astype("M8[D]") <= last
-    ):
-        raise ValueError(f"times with a zone must lie between {first} and {last}")
+    if not all(1 < day + _EPOCH.toordinal() < dt.date.max.toordinal() for day in ends):
+        raise ValueError("times with a zone must lie between 0001-01-02 and 9999-12-30")
     if needed_unit(times) == "ns" and importlib.util.find_spec("pandas") is None:
         raise ValueError(
             "times with a zone come back as datetime objects, which lack nanoseconds: round them "
@@ -169,8 +174,9 @@ def aware(times: NDArray[Any], zone: str) -> NDArray[np.object_]:
     if needed_unit(times) == "ns":
         index = importlib.import_module("pandas").DatetimeIndex(times, tz="UTC")
         return np.asarray(index.tz_convert(local).astype(object))
-    since = (to_nanoseconds(times) // 1000).astype("m8[us]").tolist()
-    return np.fromiter(((_EPOCH + each).astimezone(local) for each in since), object, len(since))
+    since = in_unit(times, "us").view("m8[us]").tolist()
+    clocks = map(_EPOCH.replace(tzinfo=local).__add__, since)
+    return np.fromiter(map(local.fromutc, clocks), object, len(since))
 
 
 def _counted(value: Any) -> tuple[int, str]:

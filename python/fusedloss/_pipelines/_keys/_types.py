@@ -61,6 +61,22 @@ class KeyType(NamedTuple):
             return Labels(np.array(identities, np.float64))
         return Labels(label_array(list(map(int, identities)) if type(like) is int else identities))
 
+    def concatenated(self, parts: Sequence[Labels]) -> Labels:
+        """The labels of several batches, as one call on all of them would give them."""
+        arrays = [part.values for part in parts if len(part.values)]
+        like = self.like
+        if not arrays:
+            return parts[0]
+        if isinstance(like, Clock):
+            unit = _times.fitting_unit(like.kind, like.unit, like.needed, like.reach)
+            return Labels(np.concatenate([_times.in_unit(own, unit) for own in arrays]), like.zone)
+        if type(like) is float:
+            return Labels(np.concatenate(arrays, dtype=np.float64))
+        dtypes = {own.dtype for own in arrays}
+        if type(like) is int and (len(dtypes) > 1 or np.dtype(np.bool_) in dtypes):
+            return self.labels([label for own in arrays for label in own.tolist()])
+        return Labels(np.concatenate(arrays) if len(arrays) > 1 else arrays[0])
+
 
 KeyTypes = tuple[KeyType, ...]
 
