@@ -132,8 +132,31 @@ def interior_correct(state: _Cells, target: float, /) -> None: ...
 def pool(plan: _Plan, weight: float, total: float, below: float, /) -> tuple[float, float, float]:
     """The first rule's value f at a sum and a mean below it, with f′ and −f″/f′² by the sum."""
 
-def factorise(labels: NDArray[Any], /) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
-    """Number the distinct labels in any order. Returns each row's code, and a row for each code."""
+def factorise(*chunks: NDArray[Any]) -> tuple[NDArray[np.int32], NDArray[Any]]:
+    """Each row's place among the sorted distinct integers or floats, and those, in 64 bits."""
+
+def factorise_text(labels: NDArray[Any], /) -> tuple[NDArray[np.int32], NDArray[np.int64]] | None:
+    """The same for text, with a row for each label. None unless objects are all str or bytes."""
+
+def factorise_arrow(stream: object, /) -> tuple[NDArray[np.int32], NDArray[np.object_]]:
+    """The same for the capsule of an Arrow stream of text without nulls, with the labels."""
+
+def factorise_objects(labels: NDArray[Any], /) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
+    """Number any objects as they first occur. Returns each row's code, and a row for each code."""
+
+def pair_codes(
+    first: NDArray[np.int32], first_count: int, second: NDArray[np.int32], second_count: int, /
+) -> NDArray[np.int64]:
+    """Overwrite `first` with the pairs' places among the sorted distinct ones, and return those.
+
+    A pair is first * second_count + second.
+    """
+
+def recode(codes: NDArray[np.int32], by_code: NDArray[np.int32], /) -> None:
+    """Overwrite each code with its entry in `by_code`."""
+
+def first_rows(codes: NDArray[np.int32], count: int, /) -> NDArray[np.int64]:
+    """The first row of each code below `count`, or -1."""
 
 def fold(plan: _Plan, states: _States, /) -> _States:
     """Merge C-contiguous states along their second axis. Zeros are an empty state."""
