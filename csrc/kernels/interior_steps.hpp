@@ -17,7 +17,15 @@ FL_INLINE Doubles share_of(const Doubles& loss, const Doubles& whole) {
 }
 
 FL_INLINE double total_of(const Doubles& x) { return xsimd::reduce_add(x.lanes); }
-FL_INLINE double largest_of(const Doubles& x) { return xsimd::reduce_max(x.lanes); }
+
+// xsimd's own exports functions on Arm.
+FL_INLINE double largest_of(const Doubles& x) {
+  double each[lanes];
+  x.store(each);
+  double largest = each[0];
+  for (const double one : each) largest = one > largest ? one : largest;
+  return largest;
+}
 
 inline Standing advance(const Hinges& given, const double* moved, double primal, double dual) {
   const Hinges h = given;
