@@ -23,6 +23,7 @@ SECTIONS = {
     "busy": "busy.py",
     "inputs": "inputs.py",
     "pipelines": "pipelines.py",
+    "tables": "tables.py",
     "metrics": "metrics.py",
     "pytorch": "pytorch.py",
     "likelihoods": "likelihoods.py",
