@@ -39,6 +39,7 @@ void define_plans(py::module_& module);
 void define_calls(py::module_& module);
 void define_design(py::module_& module);
 void define_interior(py::module_& module);
+void define_history(py::module_& module);
 void define_states(py::module_& module);
 void define_labels(py::module_& module);
 void define_shortcut(py::module_& module);

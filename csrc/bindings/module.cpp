@@ -34,6 +34,7 @@ PYBIND11_MODULE(_core, module) {
   fusedloss::define_guard(module);
   fusedloss::define_calls(module);
   fusedloss::define_design(module);
+  fusedloss::define_history(module);
   fusedloss::define_states(module);
   fusedloss::define_labels(module);
   fusedloss::define_shortcut(module);

@@ -42,6 +42,7 @@ from fusedloss._losses.residual import (
 )
 from fusedloss._losses.scores import R2, Bias, ExplainedVariance, MaxError
 from fusedloss._pipelines._accumulator import Accumulator
+from fusedloss._pipelines._backtest import backtest
 from fusedloss._pipelines._evaluate import evaluate
 from fusedloss.reference._validate import validate
 
@@ -85,6 +86,7 @@ __all__ = [
     "Sum",
     "Tukey",
     "Tweedie",
+    "backtest",
     "diagnose",
     "evaluate",
     "get_num_threads",

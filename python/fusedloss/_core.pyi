@@ -164,6 +164,19 @@ def fold(plan: _Plan, states: _States, /) -> _States:
 def finish(plan: _Plan, states: _States, nan_policy: str, /) -> _Cells:
     """A row for each pooling rule, from C-contiguous states."""
 
+def naive_errors(
+    series: NDArray[np.int32],
+    times: NDArray[np.int32],
+    values: NDArray[np.float64],
+    series_count: int,
+    cutoff_series: NDArray[np.int32],
+    cutoff_times: NDArray[np.int32],
+    season: int,
+    omit: bool,
+    /,
+) -> tuple[NDArray[np.float64], NDArray[np.int32]]:
+    """A row of errors for each cutoff, and a flaw for each series, as in runtime/history.hpp."""
+
 def call_guarded(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
     """The call, in the default floating-point mode and with idle buffers at NumPy's disposal."""
 
