@@ -15,6 +15,7 @@ from fusedloss._losses.formula._steps import COMPARISONS, LOGIC, operands
 from fusedloss.reference import _bounded as special
 from fusedloss.reference._bounded import Bounded, through
 from fusedloss.reference._problem import Point
+from fusedloss.reference._ranged import floats, ranged
 from fusedloss.reference._special import Array, Sized, times
 
 _ZERO, _HALF, _ONE, _TWO = map(Bounded.exact, (0, 0.5, 1, 2))
@@ -32,7 +33,7 @@ def _bell(x: Array) -> Any:
 
 # Each function, and its first and second derivatives.
 _FUNCTIONS: dict[str, tuple[Callable[[Array], Any], ...]] = {
-    "square": (np.square, lambda x: 2 * x, lambda x: np.full_like(x, 2)),
+    "square": (np.square, lambda x: 2 * x, lambda x: 2),
     "sqrt": (np.sqrt, lambda x: 0.5 / np.sqrt(x), lambda x: -0.25 / np.sqrt(x) ** 3),
     "exp": (np.exp, np.exp, np.exp),
     "expm1": (np.expm1, np.exp, np.exp),
@@ -69,9 +70,9 @@ def custom_terms(loss: Custom, x: Point) -> list[Sized]:
         if name == "argument":
             jets[i] = _Jet(Bounded.exact(arguments[rest[0]]), Bounded.exact(seeds[rest[0]]))
         elif name == "constant":
-            number = np.asarray(float(rest[0]), special.EXTENDED)
+            number = np.asarray(float(rest[0]))
             is_exact = number == number.astype(np.float32) or x.spacing < 2.0**-23
-            jets[i] = _Jet(Bounded.exact(number) if is_exact else Bounded.rounded(number))
+            jets[i] = _Jet(Bounded.exact(number) if is_exact else Bounded.rounded(ranged(number)))
         else:
             jets[i] = rules.apply(name, *(jets[k] for k in rest))
             jets = {k: jet for k, jet in jets.items() if last_reader.get(k, math.inf) > i}
@@ -79,7 +80,7 @@ def custom_terms(loss: Custom, x: Point) -> list[Sized]:
     def rows(found: Bounded, count: int) -> list[Sized]:
         size = np.where(np.isnan(found.size), np.inf, found.size)
         values, sizes = (
-            np.broadcast_to(each, (count, *x.p.shape)).astype(np.float64)
+            np.broadcast_to(floats(each), (count, *x.p.shape)).copy()
             for each in (found.value, size)
         )
         return [Sized(*map(np.asarray, pair)) for pair in zip(values, sizes, strict=True)]
@@ -101,11 +102,7 @@ class _Rules(NamedTuple):
             return _Jet(self.compare(getattr(np, name), given[0].value, given[1].value))
         if name in LOGIC:
             truth = getattr(np, name)(*(jet.value.value != 0 for jet in given))
-            return _Jet(
-                Bounded(
-                    truth.astype(special.EXTENDED), np.asarray(sum(jet.value.size for jet in given))
-                )
-            )
+            return _Jet(Bounded(ranged(truth), ranged(sum(jet.value.size for jet in given))))
         if name in _FUNCTIONS:
             return self.function(name, *given)
         found: _Jet = getattr(self, name)(*given)
@@ -126,7 +123,7 @@ class _Rules(NamedTuple):
     def compare(self, holds: Callable[[Array, Array], Array], a: Bounded, b: Bounded) -> Bounded:
         """Where rounding could decide it either way, its error is 1."""
         unsure = np.abs(a.value - b.value) < self.error * (a.size + b.size)
-        return Bounded(holds(a.value, b.value).astype(special.EXTENDED), unsure / self.error)
+        return Bounded(ranged(holds(a.value, b.value)), ranged(unsure / self.error))
 
     def choose(self, condition: Bounded, yes: Bounded, no: Bounded) -> Bounded:
         either = times(condition.size, np.abs(yes.value - no.value)) + yes.size + no.size
