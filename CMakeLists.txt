@@ -2,7 +2,13 @@ cmake_minimum_required(VERSION 3.20...4.1)
 project(fusedloss LANGUAGES CXX)
 
 option(FUSEDLOSS_WERROR "Treat compiler warnings as errors" OFF)
+set(FUSEDLOSS_THREADS auto CACHE STRING "openmp, pool, or auto for OpenMP wherever it is safe")
 set(FUSEDLOSS_XSIMD_DIR "" CACHE PATH "Folder that holds xsimd/xsimd.hpp (default: pythran's)")
+
+if(MSVC)
+  message(FATAL_ERROR "On Windows fusedloss builds with Clang's clang++, and not with MSVC's cl or with "
+    "clang-cl. Install LLVM, and set the environment variables CXX=clang++ and CMAKE_GENERATOR=Ninja.")
+endif()
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -13,7 +19,23 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 CONFIG REQUIRED)
-find_package(OpenMP COMPONENTS CXX)
+find_package(Threads REQUIRED)
+
+# On macOS and Windows, PyTorch and the boosters bring their own OpenMP, and a second one may crash.
+if(FUSEDLOSS_THREADS STREQUAL openmp)
+  find_package(OpenMP REQUIRED COMPONENTS CXX)
+elseif(FUSEDLOSS_THREADS STREQUAL auto AND NOT APPLE AND NOT WIN32)
+  find_package(OpenMP COMPONENTS CXX)
+elseif(NOT FUSEDLOSS_THREADS MATCHES "^(auto|pool)$")
+  message(FATAL_ERROR "FUSEDLOSS_THREADS is auto, openmp or pool, not ${FUSEDLOSS_THREADS}")
+endif()
+
+# The compiler knows its target. CMAKE_SYSTEM_PROCESSOR may name the host's processor instead.
+include(CheckCXXSourceCompiles)
+set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)
+foreach(cpu x86_64 aarch64)
+  check_cxx_source_compiles("static_assert(__${cpu}__ && sizeof(void*) == 8);" targets_${cpu})
+endforeach()
 
 function(include_folder_of package result)
   execute_process(
@@ -31,7 +53,10 @@ include_directories(csrc)
 # whichever derivatives come with it.
 add_compile_options(-Wall -Wextra $<$<BOOL:${FUSEDLOSS_WERROR}>:-Werror>
                     -Wno-psabi -ffp-contract=off -fno-math-errno)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+if(WIN32)
+  add_compile_definitions(NOMINMAX _CRT_SECURE_NO_WARNINGS)
+endif()
+if(targets_x86_64)
   # GCC would clear a Block with `rep stos`, whose start-up is a fifth of a small call.
   add_compile_options($<$<CXX_COMPILER_ID:GNU>:-mstringop-strategy=libcall>)
 endif()
@@ -48,6 +73,7 @@ target_link_libraries(_core PRIVATE platform)
 if(OpenMP_CXX_FOUND)
   target_link_libraries(platform PRIVATE OpenMP::OpenMP_CXX)
 endif()
+target_link_libraries(platform PRIVATE Threads::Threads)
 
 function(add_kernels isa)
   foreach(part float double composed_float composed_double common design primitives)
@@ -82,15 +108,15 @@ function(add_kernels isa)
 endfunction()
 
 # csrc/platform/processor.cpp checks the processor for every extension that these flags allow.
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+if(targets_x86_64)
   add_kernels(sse2)
   add_kernels(avx2 -mavx2 -mfma -mf16c)
   add_kernels(avx512 -mavx512f -mavx512cd -mavx512dq -mavx512bw -mavx512vl -mfma -mf16c
               -mprefer-vector-width=512)
-elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+elseif(targets_aarch64)
   add_kernels(neon)
 else()
-  message(FATAL_ERROR "fusedloss runs on x86-64 and 64-bit Arm, not ${CMAKE_SYSTEM_PROCESSOR}")
+  message(FATAL_ERROR "fusedloss builds for x86-64 or for 64-bit Arm, and for one of them at a time")
 endif()
 
 install(TARGETS _core DESTINATION fusedloss)

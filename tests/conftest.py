@@ -1,9 +1,20 @@
 """Fixtures that any test may use."""
 
+import sys
+
 import pytest
 
 import fusedloss as fl
 from fusedloss import _core
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "linux: needs /proc, forks, glibc or resource limits")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("linux") and sys.platform != "linux":
+        pytest.skip("needs Linux")
 
 
 @pytest.fixture(params=fl.info()["isas"])

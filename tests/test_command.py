@@ -1,7 +1,6 @@
 """The `fusedloss` command."""
 
 import json
-import resource
 import subprocess
 import sys
 from pathlib import Path
@@ -76,9 +75,8 @@ def test_bench_runs_the_grid_that_is_asked_for(run):
     before = fl.get_num_threads()
     arguments = "bench", "--losses", "huber", "--sizes", "100", "--dtypes", "float32"
     timings = json.loads(run(*arguments, "--threads", "3", "1", "--json")[1])["timings"]
-    threads = (3, 1) if fl.info()["openmp"] else (1, 1)
     assert [(t["loss"], t["size"], t["threads"]) for t in timings] == [
-        ("Huber", 100, n) for n in threads
+        ("Huber", 100, n) for n in (3, 1)
     ]
     assert all(t["speedup"] == t["numpy_seconds"] / t["seconds"] for t in timings)
     assert fl.get_num_threads() == before
@@ -120,7 +118,10 @@ def test_bad_arguments(arguments, message, capsys):
     assert message in capsys.readouterr().err
 
 
+@pytest.mark.linux
 def test_a_size_that_the_system_would_grant_but_cannot_hold(monkeypatch, capsys):
+    import resource
+
     before = resource.getrlimit(resource.RLIMIT_DATA)
     monkeypatch.setattr(_system, "spare_memory", lambda: 100_000_000)
     with pytest.raises(SystemExit, match="2"):

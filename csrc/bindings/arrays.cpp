@@ -1,6 +1,7 @@
 #include "bindings/arrays.hpp"
 
-#include <unistd.h>
+#include <chrono>
+#include <thread>
 
 #include "platform/buffers.hpp"
 
@@ -132,7 +133,7 @@ ReleaseGilFor::~ReleaseGilFor() {
   } catch (...) {
     // At exit, Python before 3.14 ends a daemon thread here by unwinding it, which would abort the
     // process. Later versions park the thread, as this does.
-    for (;;) pause();
+    for (;;) std::this_thread::sleep_for(std::chrono::hours(1));
   }
 }
 

@@ -1,9 +1,5 @@
 #include "platform/buffers.hpp"
 
-#include <pthread.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -13,6 +9,7 @@
 #include <utility>
 
 #include "platform/compiler.hpp"
+#include "platform/system.hpp"
 #include "platform/ticker.hpp"
 
 namespace fusedloss {
@@ -33,12 +30,7 @@ constexpr auto grace = std::chrono::milliseconds(50);
 // An offered buffer still counts against a limit on address space, so none stays idle for long.
 constexpr auto longest_idle = std::chrono::seconds(1);
 
-void* map(size_t bytes) {
-  void* data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  return data == MAP_FAILED ? nullptr : data;
-}
-
-void unmap(Buffer buffer) { munmap(buffer.data, buffer.capacity); }
+void unmap(Buffer buffer) { unmap_pages(buffer.data, buffer.capacity); }
 
 class Pool;
 Pool& pool();
@@ -112,7 +104,7 @@ class Pool {
   void offer(size_t position) {
     const Buffer buffer = idle_[position].buffer;
     idle_[position].to_offer = false;
-    if (madvise(buffer.data, buffer.capacity, MADV_FREE) != 0) unmap(take(position));
+    if (!offer_pages(buffer.data, buffer.capacity)) unmap(take(position));
   }
 
   // One round of the watcher. False once nothing is left to watch.
@@ -153,35 +145,45 @@ Pool& pool() {
   static Pool* const only = [] {
     auto* made = new Pool;
     const auto after_fork = [] { pool().after_fork(); };
-    pthread_atfork([] { pool().before_fork(); }, after_fork, after_fork);
+    around_forks([] { pool().before_fork(); }, after_fork, after_fork);
     earlier_handler = std::set_new_handler(on_failed_new);
     return made;
   }();
   return *only;
 }
 
-// The small buffers, which come from the heap.
+// The small buffers, which come from the heap. A thread that finds them in use goes there itself.
 class Spares {
  public:
   Buffer acquire(size_t capacity) {
-    for (Buffer& spare : idle_) {
-      if (spare.capacity == capacity) return std::exchange(spare, {});
+    if (enter()) {
+      auto* const spare = std::ranges::find(idle_, capacity, &Buffer::capacity);
+      const Buffer found = spare != idle_.end() ? std::exchange(*spare, {}) : Buffer{};
+      leave();
+      if (found.data != nullptr) return found;
     }
     return {::operator new(capacity, alignment), capacity};
   }
 
   void release(Buffer buffer) {
-    auto* place = std::ranges::find(idle_, nullptr, &Buffer::data);
-    if (place == idle_.end()) {
-      place = &idle_[evictions_++ % most_idle];
-      ::operator delete(place->data, alignment);
+    if (enter()) {
+      auto* place = std::ranges::find(idle_, nullptr, &Buffer::data);
+      if (place == idle_.end()) place = &idle_[evictions_++ % most_idle];
+      std::swap(*place, buffer);
+      leave();
     }
-    *place = buffer;
+    if (buffer.data != nullptr) ::operator delete(buffer.data, alignment);
   }
+
+  bool needs_lock = false;
 
  private:
   static constexpr std::align_val_t alignment{cache_line};
 
+  bool enter() { return !needs_lock || !in_use_.exchange(true, std::memory_order_acquire); }
+  void leave() { in_use_.store(false, std::memory_order_release); }
+
+  std::atomic<bool> in_use_ = false;
   std::array<Buffer, most_idle> idle_;
   size_t evictions_ = 0;
 };
@@ -192,14 +194,11 @@ size_t round_up(size_t bytes, size_t grain) { return (bytes + grain - 1) / grain
 
 }  // namespace
 
-void prefer_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] size_t bytes) {
-#ifdef MADV_HUGEPAGE
-  if (bytes < 2 * huge_page) return;
-  const auto start = reinterpret_cast<uintptr_t>(data);
-  const size_t skipped = round_up(start, static_cast<size_t>(getpagesize())) - start;
-  madvise(static_cast<char*>(data) + skipped, bytes - skipped, MADV_HUGEPAGE);
-#endif
+void prefer_huge_pages(void* data, size_t bytes) {
+  if (bytes >= 2 * huge_page) ask_for_huge_pages(data, bytes);
 }
+
+void expect_no_gil() { spares.needs_lock = true; }
 
 Buffer acquire_buffer(size_t bytes) {
   if (const size_t lines = round_up(bytes, cache_line); lines < smallest_mapped)
@@ -207,8 +206,8 @@ Buffer acquire_buffer(size_t bytes) {
   const size_t grain = bytes >= 2 * huge_page ? huge_page : smallest_mapped;
   const size_t capacity = round_up(bytes, grain);
   if (const Buffer idle = pool().acquire(capacity); idle.data != nullptr) return idle;
-  void* data = map(capacity);
-  if (data == nullptr && make_room()) data = map(capacity);
+  void* data = map_pages(capacity);
+  if (data == nullptr && make_room()) data = map_pages(capacity);
   if (data == nullptr) throw std::bad_alloc();
   prefer_huge_pages(data, capacity);
   return {data, capacity};

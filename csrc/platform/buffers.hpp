@@ -19,7 +19,9 @@ struct Buffer {
 // Cuts the page faults of large memory that is about to be filled.
 void prefer_huge_pages(void* data, size_t bytes);
 
-// Aligned to a cache line. Throws std::bad_alloc. The caller of these two holds the GIL.
+// Until this is called, the callers of the next two must hold the GIL. That spares them a lock.
+void expect_no_gil();
+// Aligned to a cache line. Throws std::bad_alloc.
 Buffer acquire_buffer(size_t bytes);
 void release_buffer(Buffer buffer);
 // Unmaps the idle large buffers, and returns their size.

@@ -1,34 +1,26 @@
 #include "platform/threads.hpp"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <array>
 #include <chrono>
 #include <exception>
-#include <thread>
 #include <utility>
-#include <vector>
 
 #include "platform/float_mode.hpp"
-
-#ifdef _OPENMP
-#include <omp.h>
-#endif
+#include "platform/system.hpp"
+#include "platform/team.hpp"
 
 namespace fusedloss {
 namespace {
 
 constexpr auto relaxed = std::memory_order_relaxed;
-constexpr int most_threads = 128;
+using team::most_threads;
 
 std::atomic<int> chosen_limit = 0;
 std::atomic<int> quota = most_threads;
-// libgomp hangs in a forked child if anything in the parent had used it.
+// A forked child has none of its parent's threads, and libgomp would wait for them.
 std::atomic<bool> in_forked_child = false;
 thread_local int local_limit = 0;
-
-#ifdef _OPENMP
 
 constexpr double microsecond = 1e3;
 constexpr double millisecond = 1e6;
@@ -43,7 +35,7 @@ int usable_cores(double time) {
   thread_local double checked = -1e18;
   thread_local int cores = 1;
   if (time - checked > 100 * millisecond) {
-    cores = omp_get_num_procs();
+    cores = team::cores();
     checked = time;
   }
   return cores;
@@ -52,9 +44,9 @@ int usable_cores(double time) {
 int limit_for(int cores) {
   if (in_forked_child.load(relaxed)) return 1;
   int limit = chosen_limit.load(relaxed);
-  if (limit == 0) limit = std::min({omp_get_max_threads(), cores, quota.load(relaxed)});
+  if (limit == 0) limit = std::min({team::preferred_size(), cores, quota.load(relaxed)});
   if (local_limit != 0) limit = std::min(limit, local_limit);
-  return std::min(limit, omp_get_thread_limit());
+  return std::min(limit, team::size_limit());
 }
 
 // Keeps an account of the time that threads have won. On busy cores a team waits whole time slices
@@ -97,70 +89,55 @@ struct Caller {
   ~Caller() { --callers; }
 };
 
-// The largest team that this thread has been able to start.
-thread_local int proven = 1;
-
-// libgomp keeps a team for each thread that has led one, and shares it with every library in the
-// process. A forked child would wait for ever for the members of the forking thread's team, and
-// knows nothing of the other teams. The parent's next parallel region starts a new one.
-void dismiss_team() {
-  if (std::exchange(proven, 1) > 1) omp_pause_resource_all(omp_pause_soft);
-}
-
-// libgomp ends the process if it can't start a thread, so the first attempt is ours. The C library
-// keeps the stacks for the team.
-bool can_start(int threads) {
-  if (threads <= proven) return true;
-  std::vector<std::thread> trials;
-  try {
-    for (; proven < threads; ++proven) trials.emplace_back([] {});
-  } catch (const std::exception&) {
-    proven -= static_cast<int>(trials.size());
-  }
-  for (std::thread& trial : trials) trial.join();
-  return threads <= proven;
-}
-
 void set_share(Tasks::Share& share, size_t count, size_t member, size_t members) {
   share.next.store(count * member / members, relaxed);
   share.end = count * (member + 1) / members;
 }
 
-void run_team(int threads, size_t count, double nanoseconds, double start, Work work) {
-  // Helping one another passes cache lines around, which costs a short call more than it saves.
-  const bool helping = nanoseconds > millisecond;
-  thread_local std::array<Tasks::Share, most_threads> storage;
-  const std::span shares(storage.data(), helping ? static_cast<size_t>(threads) : 0);
-  for (size_t i = 0; i < shares.size(); ++i) set_share(shares[i], count, i, shares.size());
-  std::exception_ptr failure;
-  double serial_time = 0;
-#pragma omp parallel num_threads(threads) firstprivate(shares, count, work)
-  {
+// What a team's members share. They read one cache line, which has to travel to each of them.
+struct alignas(128) Call {
+  std::span<Tasks::Share> shares;
+  size_t count;
+  Work work;
+  std::atomic<bool> failed = false;
+  std::exception_ptr failure = nullptr;
+  alignas(128) double serial_time = 0;
+
+  void take_part(size_t member, size_t members) noexcept {
     const DefaultFloatMode mode;  // Another library may have left a member in any mode.
-    const auto member = static_cast<size_t>(omp_get_thread_num());
     const double begun = member == 0 ? now() : 0;
-    // A team may be smaller than asked for, and then the shares don't fit it.
-    const auto members = static_cast<size_t>(omp_get_num_threads());
     Tasks::Share own;
     set_share(own, count, member, members);
+    // A team may be smaller than asked for, and then the shares don't fit it.
     Tasks tasks = shares.size() != members ? Tasks({&own, 1}, 0) : Tasks(shares, member);
     try {
       work(tasks);
     } catch (...) {
-#pragma omp critical(fusedloss_failure)
-      failure = std::current_exception();
+      if (!failed.exchange(true)) failure = std::current_exception();
     }
     if (member == 0 && tasks.taken() > 0) {
       serial_time =
           (now() - begun) * static_cast<double>(count) / static_cast<double>(tasks.taken());
     }
   }
-  const double end = now();
-  ledger.record(end, serial_time - (end - start));
-  if (failure) std::rethrow_exception(failure);
-}
+};
 
-#endif
+void run_team(int threads, bool crowded, size_t count, double nanoseconds, double start,
+              Work work) {
+  // Helping one another passes cache lines around, which costs a short call more than it saves.
+  const bool helping = nanoseconds > millisecond;
+  thread_local std::array<Tasks::Share, most_threads> storage;
+  const std::span shares(storage.data(), helping ? static_cast<size_t>(threads) : 0);
+  for (size_t i = 0; i < shares.size(); ++i) set_share(shares[i], count, i, shares.size());
+  Call call{shares, count, work};
+  const team::Part part = [](void* shared, size_t member, size_t members) noexcept {
+    static_cast<Call*>(shared)->take_part(member, members);
+  };
+  team::run(threads, crowded, part, &call);
+  const double end = now();
+  ledger.record(end, call.serial_time - (end - start));
+  if (call.failure) std::rethrow_exception(call.failure);
+}
 
 void run_alone(size_t count, Work work) {
   Tasks::Share all{0, count};
@@ -183,34 +160,21 @@ std::optional<size_t> Tasks::next() {
   return {};
 }
 
-void run_tasks(size_t count, [[maybe_unused]] double nanoseconds, Work work) {
-#ifdef _OPENMP
-  // Entering and leaving a parallel region takes one to two microseconds.
+void run_tasks(size_t count, double nanoseconds, Work work) {
+  // Starting a team and waiting for it takes one to two microseconds.
   const double worthwhile = std::min(
       {nanoseconds / (2.5 * microsecond), static_cast<double>(count), double{most_threads}});
-  if (worthwhile >= 2) {
-    const Caller caller;
-    const double start = now();
-    const int fair_share = limit_for(usable_cores(start)) / caller.including_this;
-    const int threads = std::min(fair_share, static_cast<int>(worthwhile));
-    if (threads > 1 && ledger.worth_a_team(start, nanoseconds) && can_start(threads)) {
-      run_team(threads, count, nanoseconds, start, work);
-    } else {
-      run_alone(count, work);
-    }
-    return;
-  }
-#endif
-  run_alone(count, work);
+  if (!(worthwhile >= 2)) return run_alone(count, work);
+  const Caller caller;
+  const double start = now();
+  const int cores = usable_cores(start);
+  const int threads =
+      std::min(limit_for(cores) / caller.including_this, static_cast<int>(worthwhile));
+  if (threads <= 1 || !ledger.worth_a_team(start, nanoseconds)) return run_alone(count, work);
+  run_team(threads, threads > cores, count, nanoseconds, start, work);
 }
 
-int thread_limit() {
-#ifdef _OPENMP
-  return limit_for(omp_get_num_procs());
-#else
-  return 1;
-#endif
-}
+int thread_limit() { return limit_for(team::cores()); }
 
 void set_thread_limit(int threads) { chosen_limit = threads; }
 
@@ -219,9 +183,7 @@ int set_local_thread_limit(int threads) { return std::exchange(local_limit, thre
 void describe_process(int cpu_quota, bool forked) {
   if (cpu_quota > 0) quota = cpu_quota;
   in_forked_child = forked;
-#ifdef _OPENMP
-  pthread_atfork(dismiss_team, nullptr, [] { in_forked_child = true; });
-#endif
+  around_forks(team::dismiss, nullptr, [] { in_forked_child = true; });
 }
 
 bool has_openmp() {

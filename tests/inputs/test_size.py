@@ -64,11 +64,13 @@ def threes():
     return np.full(SIZE, 3, np.float32)
 
 
+@pytest.mark.linux
 def test_a_copy_would_be_seen(threes):
     assert growth(threes.copy) > 100 * MEGABYTE
 
 
 @pytest.mark.parametrize("kind", AWKWARD)
+@pytest.mark.linux
 def test_a_value_needs_little_memory(kind, threes):
     y_true = AWKWARD[kind]()
     y_pred = threes.reshape(y_true.shape)
@@ -80,6 +82,7 @@ def test_a_value_needs_little_memory(kind, threes):
     assert growth(calls) < 16 * MEGABYTE
 
 
+@pytest.mark.linux
 def test_a_gradient_written_to_out_needs_little_memory(threes):
     y_true, out = np.ones(SIZE, np.int16), np.ones(SIZE, np.float32)[::-1]
     assert (

@@ -19,7 +19,7 @@ def run_python(code, **environment):
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(("OMP_", "GOMP_"))}
     with subprocess.Popen(
         [sys.executable, "-c", PRELUDE + textwrap.dedent(code)],
-        # With no threads from NumPy's BLAS, any that a test counts are OpenMP's.
+        # With no threads from NumPy's BLAS, any that a test counts are a call's.
         env=inherited | {"OPENBLAS_NUM_THREADS": "1"} | environment,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
@@ -29,9 +29,10 @@ def run_python(code, **environment):
         try:
             printed, errors = process.communicate(timeout=PATIENCE)
         finally:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(
-                    process.pid, signal.SIGKILL
-                )  # Its own children may be the ones that hang.
+            process.kill()
+            # Its own children may be the ones that hang. macOS refuses a group that has ended.
+            if hasattr(os, "killpg"):
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    os.killpg(process.pid, signal.SIGKILL)
     assert process.returncode == 0, errors
     return printed.strip()

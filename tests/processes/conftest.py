@@ -13,4 +13,4 @@ def expected():
 @pytest.fixture
 def openmp():
     if not fl.info()["openmp"]:
-        pytest.skip("this build has one thread")
+        pytest.skip("this build has its own pool of threads")

@@ -3,8 +3,9 @@
 import contextlib
 import ctypes
 import platform
+import sys
 
-LIBM = ctypes.CDLL("libm.so.6")
+LIBM = ctypes.CDLL("libm.so.6") if sys.platform == "linux" else None
 Environment = ctypes.c_uint32 * 8
 
 # In glibc's fenv_t: the word with the vector unit's controls, and some of their bits.

@@ -1,5 +1,7 @@
 """Vectors are wider than an array's last elements. None may reach into the next page."""
 
+import pytest
+
 from processes.child import run_python
 
 AGAINST_GUARD_PAGES = """
@@ -34,5 +36,6 @@ for isa, shape, dtype, step in itertools.product(fl.info()["isas"], shapes, "efd
 """
 
 
+@pytest.mark.linux
 def test_arrays_that_end_at_an_unmapped_page():
     run_python(AGAINST_GUARD_PAGES)

@@ -111,6 +111,7 @@ def test_a_failed_call_returns_its_buffer():
         "guarded(lambda: np.ones(9).resize(6_000_000, refcheck=False))()",
     ],
 )
+@pytest.mark.linux
 def test_idle_buffers_give_way_when_memory_is_short(call):
     run_python(f"""
         import fusedloss as fl
@@ -139,6 +140,7 @@ def test_numpy_has_its_own_allocator_again_after_a_call():
     assert get_handler_name() == before
 
 
+@pytest.mark.linux
 def test_idle_buffers_go_back_unasked_and_leave_no_thread():
     run_python("""
         import time
@@ -158,6 +160,7 @@ def test_idle_buffers_go_back_unasked_and_leave_no_thread():
     """)
 
 
+@pytest.mark.linux
 def test_nothing_stays_idle_if_there_is_no_room_to_watch_it():
     run_python("""
         from fusedloss import _core
@@ -171,17 +174,19 @@ def test_nothing_stays_idle_if_there_is_no_room_to_watch_it():
     """)
 
 
-def test_threads_never_share_a_buffer():
+@pytest.mark.parametrize(("size", "calls"), [(200, 3000), (SIZE, 30)])
+def test_threads_never_share_a_buffer(size, calls):
     def churn(value):
-        for _ in range(30):
-            held = filled(value)
-            filled(-1)
+        for _ in range(calls):
+            held = filled(value, size)
+            filled(-1, size)
             assert (held == value).all()
 
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(churn, range(6)))
 
 
+@pytest.mark.linux
 def test_a_forked_child_has_its_own_buffers():
     run_python("""
         from processes.test_buffers import filled
@@ -201,6 +206,7 @@ def test_a_forked_child_has_its_own_buffers():
 
 
 @pytest.mark.parametrize("calls", [1, 10])
+@pytest.mark.linux
 def test_the_system_may_take_an_idle_buffer_back(calls):
     def lazily_free_bytes():
         fields = Path("/proc/self/smaps_rollup").read_text().split()

@@ -82,7 +82,6 @@ def test_the_process_may_exit_while_a_daemon_thread_is_in_a_call():
     """)
 
 
-@pytest.mark.usefixtures("openmp")
 def test_a_worker_limits_only_itself(set_threads):
     set_threads(3)
     with single_threaded(), ThreadPoolExecutor(1) as pool:

@@ -4,6 +4,8 @@ import pytest
 
 from fusedloss._engine._system import cpu_quota, spare_memory
 
+pytestmark = pytest.mark.linux
+
 V2 = "/ v2 - cgroup2 cgroup2 rw"
 V1 = "/ v1 - cgroup cgroup rw,cpu,cpuacct"
 

@@ -11,6 +11,8 @@ from fusedloss import metrics
 from processes.child import run_python
 from processes.float_modes import MODES, in_mode
 
+pytestmark = pytest.mark.linux
+
 SCORES = {"mae": fl.MAE(), "bias": fl.Bias()}
 
 

@@ -5,7 +5,7 @@ import pytest
 from processes.child import run_python
 from processes.work import large_call
 
-pytestmark = pytest.mark.usefixtures("openmp")
+pytestmark = pytest.mark.linux
 
 
 def test_fork_after_we_used_threads(expected):

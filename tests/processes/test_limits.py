@@ -1,6 +1,7 @@
 """How many threads are used, and on which instruction set."""
 
 import os
+import sys
 
 import pytest
 
@@ -8,7 +9,8 @@ import fusedloss as fl
 from fusedloss._engine._system import cpu_quota
 from processes.child import run_python
 
-CORES = min(len(os.sched_getaffinity(0)), cpu_quota() or 128, 128)
+ALLOWED = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+CORES = min(ALLOWED, cpu_quota() or 128, 128)
 
 
 def limit_and_threads(expected, before="", after="", **environment):
@@ -27,7 +29,7 @@ def limit_and_threads(expected, before="", after="", **environment):
     return tuple(map(int, printed.split()))
 
 
-@pytest.mark.usefixtures("openmp")
+@pytest.mark.linux
 class TestThreads:
     def test_the_default_is_every_usable_core(self, expected):
         limit, threads = limit_and_threads(expected)
@@ -45,7 +47,9 @@ class TestThreads:
 
     def test_omp_num_threads(self, expected):
         assert limit_and_threads(expected, OMP_NUM_THREADS="1") == (1, 1)
-        assert limit_and_threads(expected, OMP_NUM_THREADS="1000")[0] == CORES
+        assert limit_and_threads(expected, OMP_NUM_THREADS="1,2") == (1, 1)
+        for setting in "1000", "0", "1x", "":
+            assert limit_and_threads(expected, OMP_NUM_THREADS=setting)[0] == CORES
 
     def test_set_num_threads_overrides_the_default(self, expected):
         found = limit_and_threads(expected, after="fl.set_num_threads(3)", OMP_NUM_THREADS="1")
@@ -55,6 +59,7 @@ class TestThreads:
         found = limit_and_threads(expected, after="fl.set_num_threads(4)", OMP_THREAD_LIMIT="1")
         assert found == (1, 1)
 
+    @pytest.mark.usefixtures("openmp")
     def test_a_team_smaller_than_asked_for(self, expected):
         found = limit_and_threads(
             expected, after="fl.set_num_threads(4)", OMP_MAX_ACTIVE_LEVELS="0"
@@ -71,7 +76,15 @@ class TestThreads:
                 assert large_call() == {expected!r}
                 assert (fl.get_num_threads(), thread_count()) == (1, 1)
             assert fl.get_num_threads() == {CORES}
+            with threadpool_limits(1, "blas"):
+                assert fl.get_num_threads() == {CORES}
+            with threadpool_limits(1, "openmp"):
+                assert fl.get_num_threads() == 1
         """)
+
+    def test_threadpoolctl_is_optional(self, expected):
+        found = limit_and_threads(expected, before="sys.modules['threadpoolctl'] = None")
+        assert found[0] == CORES
 
     def test_none_restores_the_default(self, set_threads):
         default = fl.get_num_threads()

@@ -15,9 +15,10 @@ def test_nothing_is_imported_but_numpy_and_the_standard_library():
         fl.MSE()([1, 2], np.ma.array([1, 2]))
         fl.evaluate({"mae": fl.MAE()}, range(2), np.ones(2), groups=["a", "b"])
         packages = {name.partition(".")[0] for name in set(sys.modules) - before}
+        packages = {name for name in packages if not name.startswith("_sysconfigdata")}
         print(*sorted(packages - sys.stdlib_module_names - {"numpy"}))
     """)
-    assert printed == "fusedloss"
+    assert printed == ("fusedloss" if fl.info()["openmp"] else "fusedloss threadpoolctl")
 
 
 @pytest.mark.parametrize(
@@ -42,7 +43,7 @@ def test_the_adapter_says_how_to_install_pytorch():
         run_python("sys.modules['torch'] = None; import fusedloss.torch")
 
 
-@pytest.mark.usefixtures("openmp")
+@pytest.mark.linux
 def test_no_global_state_changes():
     run_python("""
         import ctypes, ctypes.util, signal, warnings
@@ -82,6 +83,7 @@ def test_numpy_error_settings_are_not_tripped():
         assert np.add(y_pred, y_pred)[2] == 2
 
 
+@pytest.mark.linux
 def test_running_out_of_memory_is_a_memory_error():
     run_python("""
         import pytest
@@ -105,7 +107,7 @@ def test_running_out_of_memory_is_a_memory_error():
     """)
 
 
-@pytest.mark.usefixtures("openmp")
+@pytest.mark.linux
 def test_no_room_for_a_thread_does_not_end_the_process():
     run_python("""
         import contextlib

@@ -1,8 +1,8 @@
 """What the child processes do. Importing this doesn't import fusedloss."""
 
 import contextlib
+import mmap
 import os
-import resource
 import sys
 import traceback
 from pathlib import Path
@@ -37,11 +37,13 @@ def live_threads():
 
 
 def address_space():
-    return int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    return int(Path("/proc/self/statm").read_text().split()[0]) * mmap.PAGESIZE
 
 
 def leave_room_for(size):
     """From here on, the process can map only `size` more bytes than it has now."""
+    import resource
+
     resource.setrlimit(resource.RLIMIT_AS, (address_space() + size, resource.RLIM_INFINITY))
 
 

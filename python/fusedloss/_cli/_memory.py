@@ -1,7 +1,6 @@
 """Makes a size that doesn't fit in memory an error."""
 
 import contextlib
-import resource
 from collections.abc import Iterator
 
 from fusedloss._engine import _system
@@ -11,11 +10,15 @@ from fusedloss._engine import _system
 def within_spare_memory() -> Iterator[None]:
     """Linux grants more than it has, and kills whoever uses it. This has it refuse instead."""
     held, spare = _system.data_bytes(), _system.spare_memory()
+    if held is None or spare is None:
+        yield
+        return
+    import resource  # Windows has none.
+
     soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
-    if held is not None and spare is not None:
-        limit = held + spare - spare // 16  # The kernel needs some, for page tables.
-        if soft == resource.RLIM_INFINITY or limit < soft:
-            resource.setrlimit(resource.RLIMIT_DATA, (limit, hard))
+    limit = held + spare - spare // 16  # The kernel needs some, for page tables.
+    if soft == resource.RLIM_INFINITY or limit < soft:
+        resource.setrlimit(resource.RLIMIT_DATA, (limit, hard))
     try:
         yield
     finally:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import importlib
 import operator
 import os
 import sys
@@ -29,10 +30,11 @@ class Info(TypedDict):
 
 
 def info() -> Info:
-    """The instruction set in use, those available, the thread limit, and versions.
+    """The instruction set in use, those available, the threads, and versions.
 
     Returns:
-        A dictionary of "version", "isa", "isas", "threads", "openmp" and "numpy".
+        A dictionary of "version", "isa", "isas", "threads", "openmp" and "numpy". "openmp" is
+        False where the threads are fusedloss's own pool.
 
     Examples:
         >>> fl.info()["isa"] in fl.info()["isas"]
@@ -114,6 +116,10 @@ def choose_isa() -> None:
 def configure() -> None:
     """Take in the environment, once, at import."""
     _core.describe_process(cpu_quota() or 0, was_forked())
+    if not _core.has_openmp():
+        # threadpoolctl finds OpenMP by itself, but has to be told of the pool.
+        with contextlib.suppress(ImportError):
+            importlib.import_module("fusedloss._engine._threadpoolctl")
     try:
         choose_isa()
     except ValueError:
@@ -124,7 +130,7 @@ def configure() -> None:
 
 def _is_the_command() -> bool:
     if sys.argv[0] != "-m":
-        return Path(sys.argv[0]).name == "fusedloss"
+        return Path(sys.argv[0]).name in ("fusedloss", "fusedloss.exe")
     # Python is still looking for the module, which may be joined to its option: -Imfusedloss.
     module = sys.orig_argv[-len(sys.argv)]
     return (module.partition("m")[2] if module.startswith("-") else module) == "fusedloss"
