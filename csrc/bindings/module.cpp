@@ -4,6 +4,7 @@
 #include "bindings/calls.hpp"
 #include "bindings/guard.hpp"
 #include "bindings/primitives.hpp"
+#include "platform/buffers.hpp"
 #include "platform/threads.hpp"
 
 namespace fusedloss {
@@ -27,7 +28,10 @@ void define_settings(py::module_& module) {
 }  // namespace
 }  // namespace fusedloss
 
-PYBIND11_MODULE(_core, module) {
+PYBIND11_MODULE(_core, module, pybind11::mod_gil_not_used()) {
+#ifdef Py_GIL_DISABLED
+  fusedloss::expect_no_gil();
+#endif
   if (_import_array() < 0) throw pybind11::error_already_set();
   fusedloss::define_plans(module);
   fusedloss::define_buffers(module);

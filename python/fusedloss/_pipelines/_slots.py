@@ -54,8 +54,7 @@ class Slots:
             self._enter(listed)
         found = map(self._known.get, keys.identities(), itertools.repeat(-1))
         slots = np.fromiter(found, np.intp, len(keys))
-        if len(self._known) > listed.groups:  # Someone else has added groups meanwhile.
-            slots[slots >= listed.groups] = -1
+        slots[slots >= listed.groups] = -1  # Someone else may have added groups meanwhile.
         return slots
 
     def _enter(self, listed: Listed) -> None:
