@@ -59,43 +59,46 @@ void interleave(const double* const* given, size_t start, double* __restrict to)
   }
 }
 
-template <template <class> class State, size_t Width, bool Singles>
-FL_INLINE void add_each(const double* const* rows, const double* weights, const Stretches given,
-                        double* table) {
-  using V = Lanes<Width>;
-  constexpr size_t record = sizeof(State<V>) / sizeof(double);
-  constexpr size_t ahead = 24;
-  alignas(cache_line) double values[stretch_block * Width];
-  alignas(cache_line) double repeated[stretch_block * Width];
-  const Run<double> block{values, weights != nullptr ? repeated : nullptr, Width, 1};
-  for (size_t j = 0; j < given.count;) {
-    const size_t start = given.starts[j] / stretch_block * stretch_block;
-    interleave<Width>(rows, start, values);
-    for (size_t i = 0; weights != nullptr && i < stretch_block; ++i) {
-      V(weights[start + i]).store(repeated + i * Width);
-    }
-    for (; j < given.count && given.starts[j] < start + stretch_block; ++j) {
-      if (Singles && j + ahead < given.count) {
-        for (size_t at = 0; at < record; at += cache_line / sizeof(double)) {
-          __builtin_prefetch(table + given.cells[j + ahead] * record + at, 1);
-        }
-      }
-      const States cell{table + given.cells[j] * record, Width};
-      Run<double> run = from_element(block, (given.starts[j] - start) * Width);
-      if (!Singles) run.count = given.ends[j] - given.starts[j];
-      auto state = State<V>::load(cell);
-      add_in_parts(state, run);
-      state.store(cell);
-    }
-  }
+template <class State>
+FL_INLINE void add_to_cell(const Run<double>& run, States cell) {
+  auto state = State::load(cell);
+  add_in_parts(state, run);
+  state.store(cell);
 }
 
 template <template <class> class State, size_t Width>
 void add_stretches(const double* const* rows, const double* weights, const Stretches& stretches,
                    double* table) {
-  if (stretches.ends == nullptr)
-    return add_each<State, Width, true>(rows, weights, stretches, table);
-  add_each<State, Width, false>(rows, weights, stretches, table);
+  using V = Lanes<Width>;
+  constexpr size_t record = sizeof(State<V>) / sizeof(double);
+  const auto [cells, starts, ends, count] = stretches;
+  const size_t first = starts[0] / stretch_block * stretch_block;
+  alignas(cache_line) double values[stretch_block * Width];
+  alignas(cache_line) double repeated[stretch_block * Width];
+  interleave<Width>(rows, first, values);
+  for (size_t i = 0; weights != nullptr && i < stretch_block; ++i) {
+    V(weights[first + i]).store(repeated + i * Width);
+  }
+  const Run<double> block{values, weights != nullptr ? repeated : nullptr, Width, 1};
+
+  if (ends != nullptr) {
+    for (size_t j = 0; j < count; ++j) {
+      Run<double> run = from_element(block, (starts[j] - first) * Width);
+      run.count = ends[j] - starts[j];
+      add_to_cell<State<V>>(run, {table + cells[j] * record, Width});
+    }
+    return;
+  }
+  // A record of a large table takes as long to arrive as this many take to add.
+  constexpr size_t ahead = 24;
+  for (size_t j = 0; j < count; ++j) {
+    const auto later = reinterpret_cast<uintptr_t>(table) + cells[j + ahead] * sizeof(State<V>);
+    for (size_t at = 0; at < sizeof(State<V>); at += cache_line) {
+      __builtin_prefetch(reinterpret_cast<const void*>(later + at), 1);
+    }
+    add_to_cell<State<V>>(from_element(block, (starts[j] - first) * Width),
+                          {table + cells[j] * record, Width});
+  }
 }
 
 template <template <class> class State, size_t Width>

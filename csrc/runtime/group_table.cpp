@@ -22,7 +22,7 @@ struct alignas(cache_line) Room {
   }
 
   Row ones, weights = {}, rows[reducer_count][most_lanes] = {};
-  size_t places[tile_size] = {}, cells[tile_size + 1] = {};
+  size_t places[tile_size + stretch_block] = {}, cells[tile_size + stretch_block] = {};
   uint32_t every[tile_size], starts[tile_size + 1] = {}, ends[tile_size + 1] = {};
 };
 
@@ -31,13 +31,18 @@ Room& thread_room() {
   return *room;
 }
 
-// Cuts the tile wherever the cell changes, and at the end of each block.
-size_t find_runs(Room& room, size_t size) {
+// Cuts the placed tile wherever the cell changes, and at the end of each block.
+size_t find_runs(Room& room, size_t size, const Placed& placed) {
+  constexpr size_t step = 16;
   const size_t* const places = room.places;
+  const bool are_long = 4 * step * placed.runs <= size;
   size_t count = 0;
-  for (size_t start = 0; start < size; start += stretch_block) {
-    room.starts[count++] = static_cast<uint32_t>(start);
-    for (size_t i = start + 1, end = std::min(start + stretch_block, size); i < end; ++i) {
+  for (size_t first = 0; first < size; first += step) {
+    const size_t end = std::min(first + step, size);
+    size_t i = first;
+    if (first % stretch_block == 0) room.starts[count++] = static_cast<uint32_t>(i++);
+    if (are_long && std::equal(places + i, places + end, places + i - 1)) continue;
+    for (; i < end; ++i) {
       room.starts[count] = static_cast<uint32_t>(i);
       count += places[i] != places[i - 1] ? 1 : 0;
     }
@@ -62,7 +67,7 @@ Stretches find_stretches(Room& room, size_t size, const Placed& placed, size_t f
     for (uint32_t i = 0; i < size; ++i) keep(i);
     return {room.cells, room.starts, nullptr, kept};
   }
-  for (size_t run = 0, runs = find_runs(room, size); run < runs; ++run) {
+  for (size_t run = 0, runs = find_runs(room, size, placed); run < runs; ++run) {
     room.ends[kept] = room.starts[run + 1];
     keep(room.starts[run]);
   }
@@ -124,6 +129,18 @@ GroupTable::GroupTable(const Job& job, const Groups& groups, const Bundling& bun
   const size_t bytes = (capacity + most_lanes) * bundling.per_cell * sizeof(double);
   data_.reset(static_cast<double*>(::operator new(bytes, std::align_val_t{cache_line})));
   prefer_huge_pages(data_.get(), bytes);
+  if (job.data.layout.size() <= tile_size) return;
+  const auto note = [&](const Operand& operand) {
+    if (!operand || operand.ndim != 1) return;
+    const auto stride = static_cast<size_t>(operand.axes[0].stride);
+    if (stride <= sizeof(double)) streams_.push_back({operand.data, stride});
+  };
+  note(groups.codes);
+  note(job.data.inputs[target]);
+  note(job.data.inputs[weight]);
+  for (const Data& model : job.models()) {
+    std::for_each(model.inputs + prediction, model.inputs + weight, note);
+  }
 }
 
 void GroupTable::reset(size_t first, size_t count) {
@@ -138,7 +155,7 @@ States GroupTable::state_of(const Lane& lane, size_t cell) const {
   return {records + cell * bundle.record() + lane.slot, bundle.width};
 }
 
-void GroupTable::add(Tile& tile, size_t size) {
+void GroupTable::add(Tile& tile, size_t start, size_t size) {
   const Isa& isa = job_.data.isa;
   Room& room = thread_room();
   const Placed placed = place_tile(isa, groups_, tile, size);
@@ -146,6 +163,8 @@ void GroupTable::add(Tile& tile, size_t size) {
   // The kernels' own sums serve a tile of one cell. Under weights they would be rounded otherwise
   // than the total weight, which the models share.
   const bool by_sum = placed.runs == 1 && !job_.data.is_weighted();
+  constexpr size_t few_runs = 6;
+  const bool by_runs = placed.runs <= few_runs;
   std::optional<Stretches> stretches;
   const double* weights = nullptr;
   const double* rows[reducer_count][most_lanes];
@@ -155,29 +174,82 @@ void GroupTable::add(Tile& tile, size_t size) {
     const bool is_total = bundle.reducer == Reducer::total;
     tile.select(lane.model);
     if (by_sum && is_total) {
-      const States state = state_of(lane, placed.lowest - first_);
-      Sum total = Sum::load(state);
-      total.add(lane.statistic == Lane::count ? static_cast<double>(size)
-                                              : tile.evaluate(lane.statistic, false).sum);
-      total.store(state);
+      add_sum(lane, placed.lowest - first_,
+              lane.statistic == Lane::count ? static_cast<double>(size)
+                                            : tile.evaluate(lane.statistic, false).sum);
+      continue;
+    }
+    if (!stretches) stretches = find_stretches(room, size, placed, first_, count_);
+    const bool alone = by_runs && is_total;
+    const double* values = nullptr;
+    if (lane.statistic == Lane::weight) {
+      values = weights = widened(isa, tile.weights(), size, room.weights);
+    } else if (lane.statistic != Lane::count) {
+      double* const row = room.rows[static_cast<size_t>(bundle.reducer)][alone ? 0 : lane.slot];
+      values = widened(isa, tile.evaluate_into(lane.statistic, row), size, row);
+    }
+    // Without values the sweep will start again or fail, but other lanes may have an earlier fault.
+    if (alone) {
+      add_long_runs(lane, values, *stretches);
       continue;
     }
     const double** const own = rows[static_cast<size_t>(bundle.reducer)];
-    if (lane.statistic == Lane::count) {
-      own[lane.slot] = room.ones;
-    } else if (lane.statistic == Lane::weight) {
-      own[lane.slot] = weights = widened(isa, tile.weights(), size, room.weights);
-    } else {
-      double* const row = room.rows[static_cast<size_t>(bundle.reducer)][lane.slot];
-      own[lane.slot] = widened(isa, tile.evaluate_into(lane.statistic, row), size, row);
-    }
-    // The sweep is going to start again, or to fail, but another lane may have an earlier fault.
-    if (own[lane.slot] == nullptr) own[lane.slot] = room.ones;
+    own[lane.slot] = values != nullptr ? values : room.ones;
     if (!lane.is_last) continue;
     std::fill(own + lane.slot + 1, own + bundle.width, room.ones);
-    if (!stretches) stretches = find_stretches(room, size, placed, first_, count_);
-    bundle.kernel(own, is_total ? nullptr : weights, *stretches,
-                  state_of(lane, 0).data - lane.slot);
+    add_bundle(lane, own, is_total ? nullptr : weights, *stretches, start + tile_size);
+  }
+}
+
+void GroupTable::add_sum(const Lane& lane, size_t cell, double sum) {
+  const States state = state_of(lane, cell);
+  Sum total = Sum::load(state);
+  total.add(sum);
+  total.store(state);
+}
+
+// Null values are all 1.
+void GroupTable::add_long_runs(const Lane& lane, const double* values, const Stretches& stretches) {
+  const auto end_of = [&](size_t j) -> size_t {
+    return stretches.ends != nullptr ? stretches.ends[j] : stretches.starts[j] + 1;
+  };
+  for (size_t j = 0; j < stretches.count; ++j) {
+    const size_t cell = stretches.cells[j];
+    const size_t first = stretches.starts[j];
+    while (j + 1 < stretches.count && stretches.cells[j + 1] == cell &&
+           stretches.starts[j + 1] == end_of(j)) {
+      ++j;
+    }
+    const size_t size = end_of(j) - first;
+    add_sum(lane, cell,
+            values != nullptr ? job_.data.isa.tiles<double>().sum(values + first, size)
+                              : static_cast<double>(size));
+  }
+}
+
+// This leaves the memory idle, so meanwhile each bundle fetches its share of the next tile.
+void GroupTable::add_bundle(const Lane& last, const double* const* rows, const double* weights,
+                            const Stretches& stretches, size_t next_tile) {
+  const Bundling::Bundle& bundle = bundling_.bundles[last.bundle];
+  double* const records = state_of(last, 0).data - last.slot;
+  const auto [cells, starts, ends, count] = stretches;
+  const bool has_next = next_tile + tile_size <= job_.data.layout.size();
+  for (size_t j = 0, first = 0; j < count; first += stretch_block) {
+    for (size_t k = last.bundle; has_next && k < streams_.size(); k += bundling_.bundles.size()) {
+      const auto [data, itemsize] = streams_[k];
+      for (size_t at = 0; at < stretch_block * itemsize; at += cache_line) {
+        __builtin_prefetch(data + (next_tile + first) * itemsize + at, 0, 2);
+      }
+    }
+    const uint32_t* const most = starts + std::min(j + stretch_block, count);
+    const uint32_t* const end = most[-1] < first + stretch_block
+                                    ? most
+                                    : std::lower_bound(starts + j, most, first + stretch_block);
+    const auto some = static_cast<size_t>(end - starts) - j;
+    if (some == 0) continue;
+    bundle.kernel(rows, weights,
+                  {cells + j, starts + j, ends != nullptr ? ends + j : nullptr, some}, records);
+    j += some;
   }
 }
 

@@ -42,7 +42,7 @@ class GroupTable {
   // Empties the table, which then holds these cells.
   void reset(size_t first, size_t count);
   // Adds those of the tile's elements that belong to the table's cells.
-  void add(Tile& tile, size_t size);
+  void add(Tile& tile, size_t start, size_t size);
   // Writes the states of some cells, each with its models side by side, and marks any that has had
   // an element.
   void read(size_t first, size_t count, States to, bool* reached) const;
@@ -52,12 +52,23 @@ class GroupTable {
     void operator()(double* data) const { ::operator delete(data, std::align_val_t{cache_line}); }
   };
 
+  // An input that lies in one piece.
+  struct Stream {
+    const char* data;
+    size_t itemsize;
+  };
+
   [[nodiscard]] States state_of(const Bundling::Lane& lane, size_t cell) const;
+  void add_sum(const Bundling::Lane& lane, size_t cell, double sum);
+  void add_long_runs(const Bundling::Lane& lane, const double* values, const Stretches& stretches);
+  void add_bundle(const Bundling::Lane& last, const double* const* rows, const double* weights,
+                  const Stretches& stretches, size_t next_tile);
 
   const Job& job_;
   const Groups& groups_;
   const Bundling& bundling_;
   std::unique_ptr<double, Release> data_;
+  std::vector<Stream> streams_;
   size_t first_ = 0, count_ = 0;
 };
 

@@ -102,7 +102,7 @@ class GroupSweep {
 
   void fill(GroupTable& table, Tile& tile, size_t band, size_t part) const {
     const auto add = [&](size_t i) {
-      if (tile.move_to(i * tile_size, length_of(i))) table.add(tile, length_of(i));
+      if (tile.move_to(i * tile_size, length_of(i))) table.add(tile, i * tile_size, length_of(i));
     };
     if (!tiles_by_band_.empty()) {
       std::ranges::for_each(tiles_by_band_[band], add);

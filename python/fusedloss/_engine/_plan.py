@@ -34,6 +34,7 @@ from fusedloss._inputs import Floats, InputError
 OutOfRange = _core.OutOfRange
 
 _ONE = Statistic("one")
+_BY_TARGET = frozenset(NAN_POLICIES) - {"omit_any"}
 
 
 class Plan:
@@ -121,6 +122,11 @@ class Plan:
         self, sweep: Callable[..., Any], call: Call, nan_policy: NanPolicy, *options: Any
     ) -> list[Any]:
         """What one sweep of all the models gives or, if they can't share one, a sweep of each."""
+        if not call.models and type(nan_policy) is str and nan_policy in _BY_TARGET:
+            try:  # The same as below, for a small call that has no time for it.
+                return [sweep(self.handle, [call.arrays], nan_policy, *options)]
+            except _core.Fault as fault:
+                raise self._error(fault, call) from None
         choice("nan_policy", nan_policy, NAN_POLICIES)
         calls: Sequence[Call] = call.models or (call,)
         together = len(calls) == 1 or walk_alike(calls)
@@ -166,8 +172,9 @@ class Plan:
         else:
             rows = np.array([[average(np.ravel(own)) for own in row] for row in rows])
         values = dict(zip(self.measures, rows, strict=True))
-        for name, model in self._to_refuse(values):
-            self.refuse_nan(name, call, nan_policy, model)
+        if self.models or math.isnan(sum(rows)):
+            for name, model in self._to_refuse(values):
+                self.refuse_nan(name, call, nan_policy, model)
         return values
 
     def check(self, call: Call, nan_policy: NanPolicy) -> None:
