@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from fusedloss._engine._call import Call
 from fusedloss._engine._keywords import Axis, NanPolicy
 from fusedloss._engine._plan import Plan
-from fusedloss._inputs import Floats, check_labels
+from fusedloss._inputs import Floats, check_labels, dimensions_of
 from fusedloss._pipelines._keys import Coded, Keys, key_columns, labelled_keys, read_groups
 from fusedloss._pipelines._keys._labels import EXACT_IN_FLOAT64
 from fusedloss._pipelines._summary import Summary, check_names, table_of
@@ -66,9 +66,7 @@ def _by_group(
     """What the sweep finds for a range of codes, the places that have a row, and their keys."""
     columns = key_columns(groups)
     check_names(plan, columns)
-    for each in call.models or [call]:
-        if each.labelled:
-            check_labels({**each.labelled, **labelled_keys(groups)})
+    _check_pairing(call, groups)
     coded = read_groups(columns)
     if call.target.shape[:1] != coded.codes.shape:
         raise ValueError(
@@ -91,6 +89,16 @@ def _by_group(
     dense = coded.dense()
     assert dense.known is not None
     return over(dense, dense.known)
+
+
+def _check_pairing(call: Call, groups: Any) -> None:
+    """Refuse keys whose index or dimension is not that of the data's rows."""
+    labelled = [each.labelled for each in call.models or [call] if each.labelled]
+    for name, column in labelled_keys(groups).items() if labelled else ():
+        # The rules for dimensions go by the argument's name.
+        key = {name if dimensions_of(column) is None else "groups": column}
+        for arguments in labelled:
+            check_labels({**arguments, **key})
 
 
 def _kept(plan: Plan, call: Call, axis: Axis) -> dict[int, int]:
