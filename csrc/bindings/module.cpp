@@ -4,6 +4,7 @@
 #include "bindings/calls.hpp"
 #include "bindings/guard.hpp"
 #include "bindings/primitives.hpp"
+#include "bindings/tables.hpp"
 #include "platform/buffers.hpp"
 #include "platform/threads.hpp"
 
@@ -40,6 +41,7 @@ PYBIND11_MODULE(_core, module, pybind11::mod_gil_not_used()) {
   fusedloss::define_design(module);
   fusedloss::define_history(module);
   fusedloss::define_states(module);
+  fusedloss::define_tables(module);
   fusedloss::define_labels(module);
   fusedloss::define_shortcut(module);
   fusedloss::define_primitives(module);

@@ -161,6 +161,14 @@ def first_rows(codes: NDArray[np.int32], count: int, /) -> NDArray[np.int64]:
 def fold(plan: _Plan, states: _States, /) -> _States:
     """Merge C-contiguous states along their second axis. Zeros are an empty state."""
 
+def merge_at(
+    plan: _Plan, table: _States, slots: NDArray[np.intp], batch: _States, write: bool, /
+) -> bool:
+    """Merge each group of `batch` into `table` at its own slot, or without `write` only try it.
+
+    False if a sum leaves float64's range, which only `fold` mends.
+    """
+
 def finish(plan: _Plan, states: _States, nan_policy: str, /) -> _Cells:
     """A row for each pooling rule, from C-contiguous states."""
 
