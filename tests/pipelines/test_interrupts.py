@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import fusedloss as fl
-from fusedloss._engine._plan import Plan
+from fusedloss._pipelines import _tally
 from pipelines.common import MAE
 
 # Each has the earlier batches, and then the one that is interrupted, as (errors, groups).
@@ -150,7 +150,7 @@ def test_a_batch_that_is_short_of_memory_changes_nothing(monkeypatch):
     batches = STREAMS["the table grows"]
     accumulator = fed(batches[:1])
     with monkeypatch.context() as patch:
-        patch.setattr(Plan, "merged", fail)
+        patch.setattr(_tally, "merging_step", fail)
         with pytest.raises(MemoryError):
             fed(further(batches), accumulator)
     assert fed(batches[1:], accumulator).to_dict() == fed(batches).to_dict()

@@ -93,12 +93,15 @@ def _by_group(
 
 def _check_pairing(call: Call, groups: Any) -> None:
     """Refuse keys whose index or dimension is not that of the data's rows."""
-    labelled = [each.labelled for each in call.models or [call] if each.labelled]
+    labelled = dict(call.labelled)
+    for each in call.models[1:]:
+        if each.labelled:
+            # The first model leads, also if it is a plain array.
+            labelled = labelled or dict.fromkeys(call.names)
+            labelled |= {f"{n}[{each.model!r}]": each.labelled[n] for n in call.names[1:-1]}
     for name, column in labelled_keys(groups).items() if labelled else ():
         # The rules for dimensions go by the argument's name.
-        key = {name if dimensions_of(column) is None else "groups": column}
-        for arguments in labelled:
-            check_labels({**arguments, **key})
+        check_labels({**labelled, name if dimensions_of(column) is None else "groups": column})
 
 
 def _kept(plan: Plan, call: Call, axis: Axis) -> dict[int, int]:

@@ -78,9 +78,8 @@ class Layout(NamedTuple):
 
     def joined(self, new: "Layout") -> "Layout":
         """The layout of both together, or an error that says how they differ."""
-        if (
-            self == new and not self.keys
-        ):  # The labels 1 and True are equal, but their types aren't.
+        # The labels 1 and True are equal, but their types aren't.
+        if self == new and (not self.keys or _kinds(self.keys) == _kinds(new.keys)):
             return self
         if bool(self.keys) != bool(new.keys):
             had, has = ("groups", "none") if self.keys else ("no groups", "groups")
@@ -115,6 +114,10 @@ class Layout(NamedTuple):
             max(self.dimensions, new.dimensions, key=len),
             {**self.names, **new.names},
         )
+
+
+def _kinds(keys: KeyTypes) -> list[type]:
+    return [type(key.like) for key in keys]
 
 
 def _places(ours: Sequence[Any], theirs: Sequence[Any]) -> list[int]:

@@ -1,12 +1,13 @@
 """Finds each group's place, or *slot*, in a table that only grows."""
 
+import dataclasses
 import itertools
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fusedloss._pipelines._keys import Keys, KeyType, KeyTypes, Labels
+from fusedloss._pipelines._keys import Keys, KeyTypes
 
 # Entering a group in a dictionary costs about as much as this many scans of it.
 _SCANS = 8
@@ -22,12 +23,13 @@ class Listed(NamedTuple):
     def extended(self, types: KeyTypes, fresh: Keys) -> "Listed":
         runs = [*self.runs, fresh]
         while len(runs) > 1 and len(runs[-2]) <= 2 * len(runs[-1]):
-            runs[-2:] = [_concatenated(types, runs[-2:])]
+            runs[-2:] = [Keys.concatenated(types, runs[-2:])]
         return Listed(tuple(runs), self.groups + len(fresh))
 
     def keys(self, types: KeyTypes) -> Keys:
         """As one call on all the batches would give them."""
-        return _concatenated(types, list(self.runs))
+        keys = Keys.concatenated(types, self.runs)
+        return keys if len(self.runs) > 1 else dataclasses.replace(keys, ranks=self.runs[0].ranks)
 
 
 class Slots:
@@ -45,11 +47,11 @@ class Slots:
         unlisted = listed.groups - len(self._known)
         if max(listed.groups, len(keys)) > _FEW:
             if len(keys) * _SCANS >= listed.groups:
-                return listed.keys(types).find(keys)
+                return _scan(listed.keys(types), keys)
             # A few small batches, such as the last of a file, don't pay for a dictionary.
             if self._scanned + listed.groups < unlisted * _SCANS:
                 self._scanned += listed.groups
-                return listed.keys(types).find(keys)
+                return _scan(listed.keys(types), keys)
         if unlisted > 0:
             self._enter(listed)
         found = map(self._known.get, keys.identities(), itertools.repeat(-1))
@@ -67,17 +69,9 @@ class Slots:
             start = end
 
 
-def _concatenated(types: KeyTypes, runs: list[Keys]) -> Keys:
-    columns = zip(*(run.labels for run in runs), strict=True)
-    return Keys(tuple(key.name for key in types), tuple(map(_end_to_end, types, columns)))
-
-
-def _end_to_end(key: KeyType, parts: tuple[Labels, ...]) -> Labels:
-    """In the type that `key` has come to, which the parts themselves may not show."""
-    if key.like is None:
-        return parts[0]
-    like = key.labels(parts[0].take(np.arange(1)).identities())
-    if any(part.values.dtype != like.values.dtype for part in parts):
-        return key.labels([*itertools.chain.from_iterable(map(Labels.identities, parts))])
-    values = [part.values for part in parts]
-    return Labels(np.concatenate(values) if len(values) > 1 else values[0], like.zone)
+def _scan(table: Keys, keys: Keys) -> NDArray[np.intp]:
+    # Batches often have the very same groups, and both sides then have them sorted.
+    pairs = ((a.values, b.values) for a, b in zip(table.labels, keys.labels, strict=True))
+    if len(table) == len(keys) and all(a.dtype == b.dtype and (a == b).all() for a, b in pairs):
+        return np.arange(len(keys))
+    return table.find(keys)

@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 
 from fusedloss._engine._keywords import NanPolicy
 from fusedloss._engine._plan import Plan
+from fusedloss._engine._tables import merging_step
 from fusedloss._inputs import Floats
 from fusedloss._pipelines._keys import Keys
 from fusedloss._pipelines._keys._types import UNNAMED
 
 MODEL = "model"
-# The bytes of states that are merged at a time, so that their copies stay in cache.
-_PIECE = 2**17
+_FEW = 1024
 
 Models = tuple[str, ...] | None
 
@@ -84,34 +84,19 @@ def table_of(
     table = keys.columns(order)
     if places is not None and len(places) < len(next(iter(values.values()))):
         order = places[order]
+    first = int(order[0]) if len(order) else 0
+    # The groups have mostly been numbered in order, and then the values needn't move.
+    in_place = len(order) > _FEW and np.array_equal(order, np.arange(first, first + len(order)))
     if models is not None:
         table = {name: labels.repeat(len(models)) for name, labels in table.items()}
         table[MODEL] = np.tile(np.array(models, object), len(order))
     for name in list(values):
-        rows = values.pop(name).take(order, axis=0)
+        rows = values.pop(name)
+        rows = rows[first : first + len(order)] if in_place else rows.take(order, axis=0)
         if models is not None:
             rows = rows.reshape(len(order) * len(models), *rows.shape[2:])
         table[name] = rows
     return table
-
-
-def merged_at(
-    plan: Plan,
-    table: Floats,
-    slots: NDArray[np.intp],
-    states: Floats,
-    places: NDArray[np.intp] | None = None,
-) -> Floats:
-    """The groups of `table` at `slots`, each merged with the next of `states` at `places`."""
-    step = max(1, _PIECE // max(1, states[:, :1].nbytes))
-    if len(slots) <= step and places is None:
-        return plan.merged(table.take(slots, axis=1), states)
-    merged = np.empty((len(states), len(slots), *states.shape[2:]))
-    for start in range(0, len(slots), step):
-        piece = slice(start, start + step)
-        new = states[:, piece] if places is None else states.take(places[piece], axis=1)
-        merged[:, piece] = plan.merged(table.take(slots[piece], axis=1), new)
-    return merged
 
 
 def _merged_runs(
@@ -120,11 +105,12 @@ def _merged_runs(
     """`order` lists the groups in runs of these `lengths`, and each run is merged by pairs."""
     if not len(order):
         return np.zeros((len(states), len(lengths), *states.shape[2:]))
-    # The states may be overwritten only once they are our own copy.
-    states, order = states.take(order, axis=1), np.arange(len(order))
-    while len(order) > len(lengths):
+    while True:
         rank = np.arange(len(order)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
         odd = np.flatnonzero(rank & 1)
-        states[:, order[odd - 1]] = merged_at(plan, states, order[odd - 1], states, order[odd])
-        order, lengths = np.delete(order, odd), (lengths + 1) // 2
-    return states.take(order, axis=1)
+        even = states.take(np.delete(order, odd), axis=1)
+        partners = odd - 1 - np.arange(len(odd))
+        merging_step(plan, even, partners, states.take(order[odd], axis=1))()
+        if even.shape[1] == len(lengths):
+            return even
+        states, order, lengths = even, np.arange(even.shape[1]), (lengths + 1) // 2

@@ -17,11 +17,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fusedloss._engine._plan import OutOfRange, Plan
+from fusedloss._engine._tables import merging_step
 from fusedloss._inputs import Floats
 from fusedloss._pipelines._keys import Keys
 from fusedloss._pipelines._layout import Layout
 from fusedloss._pipelines._slots import Listed, Slots
-from fusedloss._pipelines._summary import Summary, merged_at
+from fusedloss._pipelines._summary import Summary
 
 _Step = Callable[[], object]
 
@@ -147,9 +148,7 @@ class Tally:
             larger = np.zeros((len(table), listed.groups + listed.groups // 2, *table.shape[2:]))
             larger[:, : table.shape[1]] = table
             table = larger
-        merged = merged_at(self._plan, table, slots, states)
-        scatter = partial(operator.setitem, table, np.s_[:, slots], merged)
-        return _Record(rows, layout, table, listed), scatter
+        return _Record(rows, layout, table, listed), merging_step(self._plan, table, slots, states)
 
     def _completed(
         self, offer: _Offer, keys: Keys, record: _Record
