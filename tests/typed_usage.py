@@ -71,6 +71,11 @@ def other_results(y: Array, labels: list[str] | None, how: str) -> None:
     assert_type(fl.evaluate(losses, y, y, axis=0), dict[str, NDArray[Any]])
     assert_type(fl.evaluate(losses, y, y, groups=["a"]), dict[str, NDArray[Any]])
     fl.evaluate(losses, y, y, groups=labels)
+    assert_type(fl.evaluate(losses, y, {"a": y}), dict[str, NDArray[Any]])
+    assert_type(fl.evaluate(losses, y, y, groups={"store": y}), dict[str, NDArray[Any]])
+    assert_type(fl.evaluate(losses, y, y, nan_policy="omit_any", undefined="nan"), dict[str, float])
+    fl.evaluate(losses, y, y, undefined="skip")  # type: ignore[call-overload]
+    assert_type(fl.Accumulator(losses, undefined="nan").result(by=["store"]), dict[str, Any])
     assert_type(fl.Accumulator(losses).update(y, y), fl.Accumulator)
     assert_type(fl.quantiles.coverage(y, y, y), float)
     assert_type(fl.quantiles.interval_score(y, y, y, 0.1, axis=0), NDArray[np.float64])

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import gc
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -145,6 +146,7 @@ def test_a_refused_batch_changes_nothing(y, groups, error, message):
         (fl.Accumulator({"huber": fl.Huber()}), "differ in losses"),
         (fl.Accumulator({"h": fl.Huber()}, axis=0), "differ in axis"),
         (fl.Accumulator({"h": fl.Huber()}, nan_policy="omit"), "differ in nan_policy"),
+        (fl.Accumulator({"h": fl.Huber()}, undefined="nan"), "differ in undefined"),
         (fl.Accumulator({"h": fl.Huber()}).update([1], [2], groups=[1]), "no groups"),
     ],
 )
@@ -207,3 +209,20 @@ def test_a_small_batch_does_not_copy_a_large_table():
     finally:
         tracemalloc.stop()
     assert peak < 50_000
+
+
+@pytest.mark.parametrize("size", [20, 3000])
+def test_a_longer_stream_holds_no_more_memory(size):
+    rng, y = np.random.default_rng(0), np.ones(size)
+    accumulator, held = fl.Accumulator(MAE), []
+    tracemalloc.start()
+    try:
+        for _ in range(3):
+            for _ in range(100):
+                keys = {"store": rng.integers(0, size // 10, size), "day": rng.integers(0, 5, size)}
+                accumulator.update(y, {"a": y, "b": y}, groups=keys)
+            gc.collect()
+            held.append(tracemalloc.get_traced_memory()[0])
+    finally:
+        tracemalloc.stop()
+    assert held[2] - held[1] < 1000

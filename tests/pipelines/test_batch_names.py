@@ -48,6 +48,13 @@ def test_each_argument_keeps_its_own_names():
     refuse((ZEROS, ZEROS, y), (ZEROS, ZEROS, y[["b", "a"]]), "variance", {"nll": fl.GaussianNLL()})
 
 
+def test_each_model_keeps_its_own_names():
+    frame = pd.DataFrame(ERRORS)
+    models = {"plain": ZEROS, "a": frame.add_suffix("_a"), "b": frame.add_suffix("_b")}
+    other = models | {"b": models["b"].iloc[:, ::-1]}
+    refuse((ZEROS, models), (ZEROS, other), r"new y_pred\['b'\] has its columns in a different")
+
+
 def test_pooled_heads_keep_their_order():
     heads, losses = pd.DataFrame(ERRORS), {"q": fl.Pinball([0.1, 0.9])}
     refuse(([0, 0], heads), ([0, 0], heads[["b", "a"]]), "different order", losses, None)
@@ -115,7 +122,15 @@ def test_units(library):
 
 
 @pytest.mark.parametrize(
-    "change", [{"axis": 2}, {"axis": 0}, {"labels": ["a"]}, {"labels": [1, 2]}, {"argument": "y"}]
+    "change",
+    [
+        {"axis": 2},
+        {"axis": 0},
+        {"labels": ["a"]},
+        {"labels": [1, 2]},
+        {"argument": "y"},
+        {"model": "a"},
+    ],
 )
 def test_damaged_names(change):
     state = fl.Accumulator(MAE, axis=0).update(ZEROS, pd.DataFrame(ERRORS)).to_dict()

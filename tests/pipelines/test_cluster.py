@@ -42,6 +42,15 @@ def test_results_and_gradients(client):
     np.testing.assert_allclose(grad, right_grad, rtol=1e-14)
 
 
+def test_a_table_over_a_grid(client):
+    y, p = sample((60, 4, 6))
+    keys = {"day": np.arange(60).astype("M8[D]")[np.arange(60) % 3], "id": np.arange(60) % 2}
+    lazy = {"a": da.from_array(p, (25, 2, 4)), "b": da.from_array(2 * p, 30)}
+    for axis in (None, (0, 1)):
+        got = fld.evaluate(LOSSES, y, lazy, groups=keys, axis=axis).compute()
+        assert_same(got, fl.evaluate(LOSSES, y, {"a": p, "b": 2 * p}, groups=keys, axis=axis))
+
+
 def persisted(frame):
     # On Python 3.11 Dask can deadlock if we look at a frame while the scheduler's thread does.
     frame = frame.persist()

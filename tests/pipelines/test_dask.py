@@ -1,5 +1,7 @@
 """`fusedloss.dask` gives the results of the calls in memory."""
 
+import functools
+
 import numpy as np
 import pytest
 
@@ -122,6 +124,38 @@ def test_columns_of_one_frame(frame, categorical):
 
     lazy = lazily(scores, fld.evaluate, dd.from_pandas(frame, 11).clear_divisions())
     assert_same(lazy.compute(), scores(fl.evaluate, frame))
+
+
+@pytest.mark.parametrize("form", ["frame", "mapping", "in memory", "MultiIndex"])
+def test_a_table_from_one_frame(frame, form):
+    frame["day"] = pd.date_range("2024-03-30", periods=4, tz="Europe/Paris")[frame.w]
+
+    def scores(evaluate, rows):
+        groups = {
+            "frame": rows[["day", "store"]],
+            "mapping": {"day": rows.day, "store": rows.store},
+            "in memory": frame[["day", "store"]],
+            "MultiIndex": pd.MultiIndex.from_frame(frame[["day", "store"]]),
+        }
+        return evaluate(LOSSES, rows.y, {"b": rows.p, "a": rows.p * 2}, groups=groups[form])
+
+    lazy = functools.partial(lazily, scores) if form in ("frame", "mapping") else scores
+    got = lazy(fld.evaluate, dd.from_pandas(frame, 7)).compute()
+    assert list(got)[:3] == ["day", "store", "model"]
+    assert_same(got, scores(fl.evaluate, frame))
+
+
+def test_an_error_gives_the_model_or_key_and_the_row(frame):
+    frame.loc[137, "p"] = np.nan
+    y, p = unequally([frame.y.to_numpy(), frame.p.to_numpy()])
+    with pytest.raises(fl.InputError, match=r"y_pred\['b'\]\[137\] is NaN"):
+        fld.evaluate(MAE, y, {"constant": 1.0, "a": y, "b": p}).compute()
+    with pytest.raises(fl.InputError, match=r"\[137\] is missing.*'price'"):
+        fld.evaluate(MAE, y, y, groups={"store": frame.store, "price": p}).compute()
+    with pytest.raises(ValueError, match=r"200 rows and y_pred\['b'\] has 199"):
+        fld.evaluate(MAE, y, {"a": y, "b": p[1:]})
+    with pytest.raises(TypeError, match="one model"):
+        fld.value_and_grad(fl.MAE(), y, {"a": y})
 
 
 def test_a_third_that_is_reduced_from_a_series(frame):

@@ -141,6 +141,26 @@ def test_chunked_data_arrays():
         fld.evaluate(MAE, y[:, ::-1].chunk(2), p.chunk(2))
 
 
+def test_models_and_keys_in_data_arrays():
+    xr = pytest.importorskip("xarray")
+    y, p = (xr.DataArray(each, dims=["time", "lat", "lon"]) for each in sample(SHAPE))
+    keys = {"season": y.time % 2, "year": y.time // 4}
+    lazy = {"a": p.chunk(time=4), "b": 2 * p.T.chunk(lat=2)}
+    got = fld.evaluate(LOSSES, y, lazy, groups=keys, axis=("time", "lon")).compute()
+    assert_same(got, fl.evaluate(LOSSES, y, {"a": p, "b": 2 * p.T}, groups=keys, axis=(0, 2)))
+    p[5, 3, 1] = np.nan
+    with pytest.raises(fl.InputError, match=r"y_pred\['b'\]\[1, 3, 5\] is NaN"):
+        fld.evaluate(MAE, y, {"a": y.chunk(2), "b": p.T.chunk(3)}).compute()
+
+
+def test_a_frame_of_keys_leaves_the_columns_cut():
+    y, p = sample(SHAPE)
+    keys = pd.DataFrame({"a": [1, 2] * 3, "b": [*"xxxyyy"]})
+    lazy = fld.evaluate(MAE, y, da.from_array(p, (6, 1, 4)), groups=keys, axis=0)
+    assert sum(key[0].startswith("fusedloss-scores") for key in lazy.dask) == 5
+    assert_same(lazy.compute(), fl.evaluate(MAE, y, p, groups=keys, axis=0))
+
+
 def test_named_weights_beside_unnamed_heads():
     xr = pytest.importorskip("xarray")
     y, p = xr.DataArray(sample((6, 4))[0], dims=["time", "lat"]), sample((6, 4, 2))[1]

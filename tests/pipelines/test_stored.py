@@ -99,12 +99,39 @@ def paths(node, path=()):
             yield from paths(node[key], (*path, key))
 
 
+def good_table():
+    hours = [datetime.datetime(2024, 1, 1, hour, tzinfo=datetime.UTC) for hour in (1, 2)]
+    keys = {"time": hours, "lead": np.array([1, 1], "m8[h]")}
+    return fl.Accumulator(MAE).update([0, 0], {"a": [1, 2], "b": [3, 4]}, groups=keys).to_dict()
+
+
+@pytest.mark.parametrize("good", [good_state, good_table])
 @pytest.mark.parametrize("value", [..., [[]], {"?": 1}], ids=["removed", "list", "dictionary"])
-def test_damage_anywhere_is_refused(value):
-    for path in paths(good_state()):
-        if path[-1] != "delta" or value is not ...:  # An absent parameter has its default.
+def test_damage_anywhere_is_refused(value, good):
+    for path in paths(good()):
+        # An absent parameter has its default, and a table may have had fewer keys or models.
+        optional = path[-1] == "delta" or (good is good_table and len(path) == 3)
+        if not (optional and value is ...):
             with pytest.raises(ValueError, match=r"damaged|not an accumulator's state"):
-                fl.Accumulator.from_dict(changed(path, value))
+                fl.Accumulator.from_dict(changed(path, value, good()))
+
+
+@pytest.mark.parametrize(
+    ("path", "value", "message"),
+    [
+        ([*MODEL, "name"], "b", "a model's name can't be 'b'"),
+        ([*MODEL, "name"], None, "a model's name can't be None"),
+        ([*MODEL, "weight", "total", 0, 1], 2.0, "'a' and 'b' have different weights, in cell 1"),
+        ([*MODEL, "sums", "mae", 0, "total", 0, 0], -1.0, r"model 'a', sums\['mae'\] is negative"),
+        ([*KEY, "name"], "lead", "a key's name can't be 'lead'"),
+        ([*KEY, "zone"], "Mars/Olympus", "Mars/Olympus"),
+        ([*KEY, "labels", 0], "now", "labels can't be"),
+        (["losses", 0, "name"], "model", 'returned as "model"'),
+    ],
+)
+def test_damage_to_a_table_is_named(path, value, message):
+    with pytest.raises(ValueError, match=f"damaged.*{message}"):
+        fl.Accumulator.from_dict(changed(path, value, good_table()))
 
 
 @pytest.mark.parametrize(
