@@ -104,7 +104,7 @@ def test_labels_that_no_one_column_could_hold():
     naive = fl.Accumulator(MAE).update([0], [1], groups=pd.Categorical([day]))
     with pytest.raises(TypeError, match="one type"):
         naive.update([0], [1], groups=pd.Categorical([day.tz_localize("UTC")]))
-    assert naive.result()["group"].tolist() == [day.to_pydatetime()]
+    assert list(naive.result()["group"]) == [np.datetime64("2020-01-01")]
 
 
 def test_inputs_as_users_hold_them():

@@ -66,6 +66,17 @@ def test_kept_rows_of_unknown_number():
     check(LOSSES, [dd.from_pandas(each, 3) for each in frames], frames, axis=-1)
 
 
+@pytest.mark.parametrize("axis", [None, 0, 1, -1])
+def test_a_series_of_lists_has_two_axes(axis):
+    y, p = sample((6, 2))
+    frame = pd.DataFrame({"y": y[:, 0], "p": p.tolist()})
+    with dask.config.set({"dataframe.convert-string": False}):
+        rows = dd.from_pandas(frame, 3)
+    losses = {"q": fl.Pinball([0.1, 0.9])}
+    got = fld.evaluate(losses, rows.y, rows.p, axis=axis).compute()
+    assert_same(got, fl.evaluate(losses, y[:, 0], p, axis=axis))
+
+
 @pytest.mark.parametrize("axis", ["lon", ("lat", "time"), ("lon", 1)], ids=str)
 def test_axes_by_name(axis):
     xr = pytest.importorskip("xarray")

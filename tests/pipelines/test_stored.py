@@ -212,6 +212,18 @@ def test_whatever_a_run_can_reach_is_accepted(case, dtype):
         assert fl.Accumulator.from_dict(state).to_dict() == state
 
 
+@each_route
+@pytest.mark.parametrize("case", CASES, ids=repr)
+def test_undefined_sums_are_stored(case, restored):
+    y, p, *third = (each.copy() for each in case.sample(12))
+    y[:2], p[2], p[3] = (-5, np.inf), -5, np.inf
+    first = fl.Accumulator({"loss": case.loss}, undefined="nan")
+    first.update(y, p, *third, groups=np.arange(12) % 6)
+    second = restored(first)
+    assert second.to_dict() == first.to_dict()
+    assert_same(second.result(by=[]), first.result(by=[]), rtol=0)
+
+
 def saved_batch(start):
     """The saved states hold the batch at 0, and must never be written again."""
     row = np.arange(start, start + 12)

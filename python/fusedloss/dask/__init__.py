@@ -71,6 +71,8 @@ def evaluate(
     signature = plan_for(losses, models_of(y_pred), undefined).signature
     predicted = signature.gather(y_pred, further, named)
     arguments = Arguments(signature, y_true, predicted, sample_weight, groups=groups)
+    if axis is not None:
+        arguments.count_hidden_axes()
     bits = reduced_axes(axis, arguments.ndim, arguments.dims)
     if groups is not None:
         require_rows(bits, axis)

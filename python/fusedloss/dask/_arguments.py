@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from fusedloss._engine._signature import Signature
 from fusedloss._inputs import Dimensions, align_by_name, as_input, dimensions_of, leader_of
 from fusedloss.dask._blocks import Blocks, entry_name, role_of
-from fusedloss.dask._sources import first_rows, has_rows, is_lazy_array, unwrapped
+from fusedloss.dask._sources import first_rows, has_rows, is_lazy, is_lazy_array, unwrapped
 
 
 class Nesting(NamedTuple):
@@ -14,7 +14,7 @@ class Nesting(NamedTuple):
 
     entries: Mapping[str, Mapping[Any, str]]
 
-    def call(self, work: Callable[..., Any], **flat: Any) -> Any:
+    def call(self, work: Callable[..., Any], /, **flat: Any) -> Any:
         """Call `work` with the mappings put together again."""
         for argument, names in self.entries.items():
             flat[argument] = {key: flat.pop(name) for key, name in names.items()}
@@ -36,6 +36,7 @@ class Arguments:
         **more: Any,
     ) -> None:
         self._signature = signature
+        self._samples: dict[str, Any] = {}
         nested = dict(zip(signature.names, (y_true, *predicted, weight), strict=True)) | more
         may_nest = (*signature.names[1:-1], "groups")
         given: dict[str, Any] = {}
@@ -73,8 +74,16 @@ class Arguments:
         return Blocks(self.flat, self._own_axes, heads=bool(self._signature.heads))
 
     def _ndim_of(self, role: str) -> int:
-        arrays = (each for name, each in self.flat.items() if role_of(name) == role)
+        shown = self.flat | self._samples
+        arrays = (each for name, each in shown.items() if role_of(name) == role)
         return max((_ndim(role, each) for each in arrays if has_rows(each)), default=0)
+
+    def count_hidden_axes(self) -> None:
+        """Compute a row of each series that may hold lists, which its type doesn't show."""
+        for name, each in self.flat.items():
+            is_series = is_lazy(each) and hasattr(type(each), "to_frame")
+            if is_series and role_of(name) in ("y_true", "y_pred") and each.dtype.kind == "O":
+                self._samples[name] = each.head(1, npartitions=-1)
 
 
 def _ndim(name: str, given: Any) -> int:

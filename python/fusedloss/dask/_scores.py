@@ -63,7 +63,13 @@ def _parts(scoring: Scoring, arguments: Arguments, blocks: Blocks) -> list[TaskR
 
 
 def _seen(
-    scoring: Scoring, y_true: Any, y_pred: Any, sample_weight: Any, groups: Any = None, **named: Any
+    scoring: Scoring,
+    /,
+    y_true: Any,
+    y_pred: Any,
+    sample_weight: Any,
+    groups: Any = None,
+    **named: Any,
 ) -> Seen:
     return scoring.see(y_true, y_pred, (), named, sample_weight, groups)
 
