@@ -122,7 +122,7 @@ def test_idle_buffers_give_way_when_memory_is_short(call):
 
         fl.set_num_threads(1)
         plan, ones = fl.MSE()._plan.handle, np.ones(2_000_000)
-        codes = np.arange(len(ones)) % 300_000
+        codes = np.arange(len(ones)) * 7919 % 300_000  # Sorted ones would need no large table.
         filled(1, 25_000_000)
         leave_room_for(2**24)
         {call}
