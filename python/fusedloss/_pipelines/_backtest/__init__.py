@@ -78,8 +78,11 @@ def backtest(
     choice("nan_policy", nan_policy, NAN_POLICIES)
     frame = Frame("forecasts", forecasts)
     roles = {"series": series}
-    if cutoff is not None and (cutoff != "cutoff" or cutoff in frame.names):
+    if cutoff is not None and (str(cutoff) != "cutoff" or cutoff in frame.names):
         roles["cutoff"] = cutoff
+    for role, name in {**roles, "target": target, "time": time}.items():
+        if not isinstance(name, Hashable):
+            raise TypeError(f"{role} must be the name of one column, not a {type(name).__name__}")
     everything = _together(losses, scaled, roles)
     scales = {name: _scale_of(name, loss) for name, loss in (scaled or {}).items()}
     if season is not None:
