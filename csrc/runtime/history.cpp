@@ -84,18 +84,18 @@ std::vector<Range> gather(const History& history, Point* points) {
   const size_t parts = std::clamp<size_t>(history.rows / std::max(4 * count, rows_a_task), 1,
                                           static_cast<size_t>(thread_limit()));
   std::vector<size_t> places(parts * count);
-  const auto for_rows = [&](double nanoseconds, const auto& step) {
+  const auto for_parts = [&](double nanoseconds, const auto& step) {
     run_tasks(parts, nanoseconds * static_cast<double>(history.rows), [&](Tasks& tasks) {
       while (const auto task = tasks.next()) {
-        const Range part = part_of(history.rows, *task, parts);
-        size_t* const own = places.data() + *task * count;
-        for (size_t row = part.begin; row < part.end; ++row) {
-          step(own[checked(history.series[row], count)], row);
-        }
+        step(history, part_of(history.rows, *task, parts), places.data() + *task * count);
       }
     });
   };
-  for_rows(1, [](size_t& tally, size_t) { ++tally; });
+  for_parts(1, [](const History rows, Range part, size_t* tallies) {
+    for (size_t row = part.begin; row < part.end; ++row) {
+      ++tallies[checked(rows.series[row], rows.series_count)];
+    }
+  });
   std::vector<Range> ranges(count);
   for (size_t series = 0, place = 0; series < count; ++series) {
     ranges[series].begin = place;
@@ -104,10 +104,22 @@ std::vector<Range> gather(const History& history, Point* points) {
     }
     ranges[series].end = place;
   }
-  for_rows(5, [&](size_t& place, size_t row) {
-    points[place++] = {history.times[row], history.values[row]};
+  for_parts(5, [points](const History rows, Range part, size_t* next) {
+    constexpr size_t ahead = 32;
+    for (size_t row = part.begin; row < part.end; ++row) {
+      if (row + ahead < part.end) __builtin_prefetch(points + next[rows.series[row + ahead]], 1);
+      points[next[rows.series[row]]++] = {rows.times[row], rows.values[row]};
+    }
   });
   return ranges;
+}
+
+// The first point that is no later than the one before it, or the size.
+template <class Points>
+size_t rising_until(const Points& points) {
+  size_t i = 1;
+  while (i < points.size() && points[i].time > points[i - 1].time) ++i;
+  return std::min(i, points.size());
 }
 
 // Deals the points into buckets of equal duration, which sorts evenly spaced times in one step.
@@ -123,12 +135,13 @@ class TimeSorter {
       last = std::max(last, points[i].time);
     }
     const auto span = static_cast<uint64_t>(int64_t{last} - first);
-    const auto shift = std::bit_width(span / (2 * size));
+    sorted_.resize(size);
+    if (span + 1 == size && fill_without_gaps(points, first)) return sorted_;
+    const auto shift = std::bit_width(span / (2 * size + 1));
     const auto bucket = [&](size_t i) {
       return static_cast<uint64_t>(int64_t{points[i].time} - first) >> shift;
     };
     places_.assign((span >> shift) + 1, 0);
-    sorted_.resize(size);
     for (size_t i = 0; i < size; ++i) ++places_[bucket(i)];
     std::exclusive_scan(places_.begin(), places_.end(), places_.begin(), size_t{0});
     for (size_t i = 0; i < size; ++i) sorted_[places_[bucket(i)]++] = points[i];
@@ -144,17 +157,19 @@ class TimeSorter {
   }
 
  private:
+  // Most series have every time between their ends. This fails if one has a time twice instead.
+  template <class Points>
+  bool fill_without_gaps(const Points& points, int32_t first) {
+    for (Point& point : sorted_) point.time = first;
+    for (size_t i = 0; i < points.size(); ++i) {
+      sorted_[static_cast<size_t>(int64_t{points[i].time} - first)] = points[i];
+    }
+    return rising_until(sorted_) == sorted_.size();
+  }
+
   std::vector<size_t> places_;
   std::vector<Point> sorted_;
 };
-
-// The first point that is no later than the one before it, or the size.
-template <class Points>
-size_t rising_until(const Points& points) {
-  size_t i = 1;
-  while (i < points.size() && points[i].time > points[i - 1].time) ++i;
-  return std::min(i, points.size());
-}
 
 // The naive forecast's errors so far, along one series in order of time.
 template <class V>
