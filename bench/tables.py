@@ -9,6 +9,7 @@ import argparse
 import ctypes
 import functools
 import math
+import os
 import sys
 import tempfile
 import time
@@ -34,6 +35,8 @@ SERIES, DAYS, CUTOFFS, HORIZON, SEASON = 30_000, 330, 6, 28, 7
 KEYS = ["unique_id", "cutoff"]
 BATCH_ROWS = 500_000
 MIB = 2**20
+# For the fresh processes: memory that Polars gave back later would hide what we take meanwhile.
+os.environ["_RJEM_MALLOC_CONF"] = "dirty_decay_ms:0,muzzy_decay_ms:0"
 
 
 def names(count: int) -> pl.Series:
