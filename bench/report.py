@@ -27,6 +27,7 @@ SECTIONS = {
     "metrics": "metrics.py",
     "pytorch": "pytorch.py",
     "likelihoods": "likelihoods.py",
+    "ensembles": "ensembles.py",
     "boosting": "boosting.py",
     "boosting-quality": "boosting_quality.py --sample 200 --seed 3",
     "choosing": "choosing.py",

@@ -75,6 +75,13 @@ def variance(values, w):
     return mean([(value - centre) ** 2 for value in values], w)
 
 
+def correlation(y, r, w):
+    p = [a + b for a, b in zip(y, r, strict=True)]
+    return (variance(y, w) + variance(p, w) - variance(r, w)) / (
+        2 * mp.sqrt(variance(y, w) * variance(p, w))
+    )
+
+
 def huber(r, delta):
     return r**2 / 2 if abs(r) <= delta else delta * (abs(r) - mp.mpf(delta) / 2)
 
@@ -196,11 +203,15 @@ ROWS = [
     Row([fl.WAPE()], whole=lambda y, r, w: 100 * mean(map(abs, r), w) / mean(map(abs, y), w)),
     Row([fl.R2()], whole=lambda y, r, w: 1 - mean([d**2 for d in r], w) / variance(y, w)),
     Row([fl.ExplainedVariance()], whole=lambda y, r, w: 1 - variance(r, w) / variance(y, w)),
+    Row([fl.Correlation()], whole=correlation),
     Row([fl.MaxError()],
         whole=lambda y, r, w: max(abs(d) for d, kept in zip(r, w, strict=True) if kept)),
     Row([fl.Bias()], whole=lambda y, r, w: mean(r, w)),
 ]
 # fmt: on
+
+
+SCORES = (fl.R2, fl.ExplainedVariance, fl.Correlation, fl.MaxError, fl.Bias, fl.Count, fl.Coverage)
 
 
 @dataclass(frozen=True, eq=False)
@@ -209,6 +220,7 @@ class Case:
 
     loss: fl.Loss
     row: Row
+    members: tuple = ()
 
     def __repr__(self):
         return repr(self.loss).replace(" ", "")
@@ -216,11 +228,11 @@ class Case:
     @property
     def heads(self):
         """What `y_pred`'s shape has beyond `y_true`'s."""
-        return np.shape(getattr(self.loss, "tau", 0))
+        return self.members or np.shape(getattr(self.loss, "tau", 0))
 
     @property
     def is_score(self):
-        return isinstance(self.loss, fl.R2 | fl.ExplainedVariance | fl.MaxError | fl.Bias)
+        return isinstance(self.loss, SCORES)
 
     @property
     def log_link(self):
@@ -239,7 +251,7 @@ class Case:
 
     @property
     def reductions(self):
-        return ("mean",) if self.row.whole else ("mean", "sum", "none")
+        return ("mean",) if self.row.whole or self.is_score else ("mean", "sum", "none")
 
     @property
     def domains(self):
@@ -273,3 +285,12 @@ CASES = [Case(loss, row) for row in ROWS for loss in row.losses]
 EXTREMES = [Case(loss, row) for row in ROWS for loss in row.extremes]
 DIFFERENTIABLE = [case for case in CASES if not case.is_score]
 ELEMENTWISE = [case for case in CASES if case.row.terms]
+
+# These have one value for all of a target's predictions, and so have tests of their own.
+FORECASTS = [
+    Case(fl.Coverage(), Row([]), (2,)),
+    Case(fl.IntervalScore(0.2), Row([]), (2,)),
+    Case(fl.EnsembleCRPS(), Row([]), (19,)),
+    Case(fl.EnsembleCRPS(fair=True), Row([]), (5,)),
+]
+EVERY_CASE = [*CASES, *FORECASTS, Case(fl.Count(), Row([]))]

@@ -79,7 +79,7 @@ def test_a_constant(route, loss):
     assert route(loss, Y, 1.1) == pytest.approx(loss(Y, whole), rel=1e-14)
 
 
-@pytest.mark.parametrize("case", CASES, ids=repr)
+@pytest.mark.parametrize("case", [c for c in CASES if c.loss != fl.Correlation()], ids=repr)
 @pytest.mark.parametrize("axis", [None, 0])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_a_constant_agrees_with_the_reference(case, axis, dtype):

@@ -9,6 +9,7 @@ from fusedloss._losses.best_constant import _best
 
 NAN, INF = np.nan, np.inf
 SCORES = [fl.R2(), fl.ExplainedVariance(), fl.MaxError(), fl.Bias()]
+SCORES += [fl.Correlation(), fl.Count(), fl.Coverage()]
 TWO_PARAMETER = [
     kind(link=link)
     for kind in (
@@ -27,7 +28,7 @@ LOSSES = [
     *(fl.Huber(), fl.Huber(1e-3), fl.Huber(INF), fl.SmoothL1(), fl.SmoothL1(0.0), fl.LogCosh()),
     *(fl.PseudoHuber(), fl.Fair(), fl.Cauchy(), fl.Cauchy(0.02), fl.Tukey(), fl.Tukey(0.3)),
     *(fl.Pinball(0.2), fl.Pinball([0.1, 0.5, 0.9], crossing_penalty=1.0), fl.Pinball([0.3])),
-    *(fl.Expectile(0.99), fl.Expectile([0.1, 0.7])),
+    *(fl.Expectile(0.99), fl.Expectile([0.1, 0.7]), fl.IntervalScore(0.3)),
     *(fl.Poisson(), fl.Poisson(link="log", full=True), fl.Tweedie(), fl.Tweedie(0), fl.Tweedie(-1)),
     *(fl.Tweedie(2, link="log"), fl.Tweedie(3)),
     *TWO_PARAMETER,
@@ -43,7 +44,7 @@ def flat(constant):
 def value_at(loss, y, constant, weights=None):
     if len(loss._description.predicted) > 1:
         return loss(y, np.full(y.shape, constant[0]), constant[1], sample_weight=weights)
-    shape = y.shape + np.shape(getattr(loss, "tau", 0))
+    shape = y.shape + (loss._description.last_axis or np.shape(getattr(loss, "tau", 0)))
     return loss(y, np.broadcast_to(constant, shape), sample_weight=weights)
 
 
@@ -51,7 +52,8 @@ def test_the_list_holds_every_loss():
     public = {
         kind for kind in vars(fl).values() if isinstance(kind, type) and issubclass(kind, fl.Loss)
     }
-    assert {type(loss) for loss in LOSSES + SCORES} == public - {fl.Loss, fl.Custom, fl.Sum}
+    others = {fl.Loss, fl.Custom, fl.Sum, fl.EnsembleCRPS}
+    assert {type(loss) for loss in LOSSES + SCORES} == public - others
 
 
 @every_loss
@@ -281,7 +283,8 @@ def test_the_solver_agrees_with_scipy():
 
 @every_loss
 def test_a_loss_without_a_formula_gets_the_same_from_the_solver(loss, monkeypatch):
-    if isinstance(loss, fl.RMSE | fl.RMSLE | fl.WAPE) or getattr(loss, "crossing_penalty", 0):
+    as_a_whole = isinstance(loss, fl.RMSE | fl.RMSLE | fl.WAPE | fl.IntervalScore)
+    if as_a_whole or getattr(loss, "crossing_penalty", 0):
         loss = fl.Pinball([0.15, 0.65])  # The solver takes plain sums of terms.
     y = np.random.default_rng(6).gamma(2, 2, 101)
     expected = value_at(loss, y, flat(loss.best_constant(y)))

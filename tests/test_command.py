@@ -13,7 +13,7 @@ from core.checks import assert_close, each, each_dtype
 from fusedloss._cli import _losses, _output, main
 from fusedloss._cli import _numpy_formulas as numpy_formulas
 from fusedloss._engine import _system
-from table import CASES, flatten
+from table import EVERY_CASE, flatten
 
 
 @pytest.fixture
@@ -33,7 +33,7 @@ def test_no_command_checks_and_times_every_loss():
     rows = table.splitlines()
     assert fl.info()["isa"] in heading
     assert len({len(row) for row in rows}) == 1
-    assert {row.split()[0] for row in rows} >= {type(case.loss).__name__ for case in CASES}
+    assert {row.split()[0] for row in rows} >= {type(case.loss).__name__ for case in EVERY_CASE}
     assert all(" ok " in row for row in rows[1:])
     assert outcome == f"{2 * len(rows) - 2} of {2 * len(rows) - 2} checks passed."
 
@@ -149,7 +149,7 @@ def test_a_loss_can_be_given_as_it_is_printed(loss):
 
 
 @each_dtype
-@each([case for case in CASES if numpy_formulas.mean_and_grad(case.loss)])
+@each([case for case in EVERY_CASE if numpy_formulas.mean_and_grad(case.loss)])
 def test_numpy_is_timed_on_the_same_job_in_the_same_dtype(case, dtype):
     arrays = case.sample(200, dtype)
     got = flatten(numpy_formulas.mean_and_grad(case.loss)(*arrays))

@@ -41,6 +41,6 @@ def test_a_loss_is_typed_as_it_describes_itself(name):
     expected = described.predicted[-1].name if len(described.predicted) > 1 else "y_pred"
     if not described.differentiable:
         expected = "score"
-    elif any(kind(**variant)._description.heads for variant in kind._variants):
+    elif any(kind(**variant)._description.last_axis for variant in ({}, *kind._variants)):
         expected = "heads"
     assert typing.get_type_hints(kind)["_takes"] == typing.ClassVar[typing.Literal[expected]]

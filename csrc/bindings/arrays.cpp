@@ -6,7 +6,6 @@
 #include "platform/buffers.hpp"
 
 namespace fusedloss {
-namespace {
 
 Dtype dtype_of(PyArrayObject* array) {
   const PyArray_Descr* descr = PyArray_DESCR(array);
@@ -25,6 +24,8 @@ Dtype dtype_of(PyArrayObject* array) {
   if (descr->elsize == 2 && descr->kind == 'V') return Dtype::bfloat16;
   throw py::type_error("the kernels read only arrays of real numbers");
 }
+
+namespace {
 
 // A pooled array's base object. Views keep it alive too, so a buffer in use never returns to the
 // pool.

@@ -23,6 +23,9 @@ static_assert(std::is_same_v<npy_intp, ptrdiff_t>);
 // Throws a TypeError for anything but an array.
 PyArrayObject* as_array(py::handle object);
 
+// Throws a TypeError for anything but real numbers.
+Dtype dtype_of(PyArrayObject* array);
+
 inline std::span<const ptrdiff_t> shape_of(PyArrayObject* array) {
   return {PyArray_DIMS(array), static_cast<size_t>(PyArray_NDIM(array))};
 }

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "bindings/members.hpp"
 #include "runtime/missing.hpp"
 #include "runtime/reduction.hpp"
 
@@ -30,6 +31,8 @@ bool holds_single(const Operand& operand) {
 }
 
 void bind_input(Data& data, size_t which, py::handle input) {
+  if (which == prediction && has_members(input))
+    return bind_members(&data.inputs[which], &data.masks[which], data.layout, input);
   bind(data.inputs[which], data.layout, values_of(input));
   if (PyTuple_Check(input.ptr())) bind(data.masks[which], data.layout, input.cast<py::tuple>()[1]);
 }
@@ -61,7 +64,8 @@ struct Bound {
         }
       }
       Data& model = models.emplace_back(data);
-      for (Operand& mask : model.masks) mask.data = nullptr;
+      std::ranges::fill(model.inputs, Operand{});
+      std::ranges::fill(model.masks, Operand{});
       read(arrays, model);
     }
   }
@@ -84,12 +88,15 @@ struct Bound {
                      uint64_t reduced_axes) {
     if (!arrays[target] || !arrays[prediction]) throw py::type_error("an input is missing");
     PyArrayObject* predictions = as_array(values_of(arrays[prediction]));
-    const auto shape = shape_of(predictions);
+    const auto shape = walked_shape(arrays[prediction]);
+    const size_t made =
+        has_members(arrays[prediction]) ? arguments_from_members(arrays[prediction]) : 0;
     bool neighbours = false;
     for (const Statistic* each : statistics) {
       const auto heads = static_cast<ptrdiff_t>(each->levels.size());
       const auto predicted = std::span(arrays).subspan(prediction, each->predicted);
-      if (!std::ranges::all_of(predicted, [](py::handle array) { return array.ptr(); }) ||
+      const auto is_given = [](py::handle array) { return array.ptr(); };
+      if ((each->predicted > made && !std::ranges::all_of(predicted, is_given)) ||
           (heads != 0 && (shape.empty() || shape.back() != heads))) {
         throw py::value_error("the arrays do not suit the kernel");
       }
@@ -116,6 +123,10 @@ struct Bound {
       strides[ndim++] = dense[axis];
     }
     return new_array({shape, ndim}, strides, NPY_DOUBLE);
+  }
+
+  [[nodiscard]] size_t numbers() const {
+    return layout.size() * std::max<size_t>(data.inputs[prediction].members.extent, 1);
   }
 
   [[nodiscard]] bool keeps_an_axis() const {
@@ -157,7 +168,9 @@ py::object compute_from_python(py::handle capsule, const py::tuple& arrays, int 
                   .nan_policy = named(nan_policies, nan_policy),
                   .overwrite_inputs = overwrite_inputs,
                   .scalars = scalars};
-  const size_t predicted = plan.statistics[0]->predicted;
+  const Arrays given = as_arrays(arrays);
+  const bool is_one_array = given[prediction] && has_members(given[prediction]);
+  const size_t predicted = is_one_array ? 1 : plan.statistics[0]->predicted;
   Results results;
   for (size_t i = 0; i < std::min(outs.size(), 1 + 2 * predicted); ++i) {
     if (!outs[i].is_none()) results[i > predicted ? hess + i - 1 - predicted : i] = outs[i];
@@ -171,7 +184,7 @@ py::object compute_from_python(py::handle capsule, const py::tuple& arrays, int 
     }
     options.whole = &known;
   }
-  compute(plan, as_arrays(arrays), options, results);
+  compute(plan, given, options, results);
   return nest(results, options.order, predicted);
 }
 
@@ -183,7 +196,7 @@ py::tuple values(py::handle capsule, const py::list& models, std::string_view na
   const py::object numbers = bound.new_cells(models.size() * plan.poolings.size());
   double* const to = data_of<double>(numbers);
   const auto wide = [&] {
-    const ReleaseGilFor release(bound.layout.size());
+    const ReleaseGilFor release(bound.numbers());
     return reduce_values(bound.data, plan, to);
   }();
   if (!scaled || !wide) return py::make_tuple(numbers, py::none());
@@ -206,7 +219,7 @@ py::object states_by_cell(py::handle capsule, const py::list& models, std::strin
   py::object array = bound.new_cells(models.size() * job.fields());
   States cells{data_of<double>(array), bound.layout.cells()};
   {
-    const ReleaseGilFor release(bound.layout.size());
+    const ReleaseGilFor release(bound.numbers());
     const Escapes escapes = sweep(job, {cells.data}).escapes;
     for (const Data& model : job.models()) {
       secure(job.statistics, cells, cells.stride, escapes,
@@ -240,7 +253,7 @@ py::object by_group(py::handle capsule, const py::list& models, std::string_view
   const py::object seen = new_array({&shape[1], 1}, nullptr, NPY_BOOL);
   sink.data = data_of<double>(cells);
   const bool sound = [&] {
-    const ReleaseGilFor release(bound.layout.size());
+    const ReleaseGilFor release(bound.numbers());
     const Escapes escapes = sweep_groups(job, groups, sink, data_of<bool>(seen));
     if (escapes && !finished) secure_groups(job, groups, sink.data, escapes);
     return !(escapes && finished);
@@ -281,7 +294,14 @@ void compute(const Plan& plan, const Arrays& arrays, const Options& options, Res
   if (elementwise) bind_output(bound, outputs, value, results[value]);
   for (size_t result = grad; result < result_count; ++result) {
     const bool scalar = ((options.scalars >> ((result - grad) % most_predicted)) & 1U) != 0;
-    if (outputs.wants(statistic, result) && !scalar) {
+    if (!outputs.wants(statistic, result) || scalar || outputs.results[result]) continue;
+    if (has_members(arrays[prediction])) {
+      if (options.scalars != 0) throw py::value_error("members are no scalar");
+      const int type = holds_single(bound.data.inputs[prediction]) ? NPY_FLOAT : NPY_DOUBLE;
+      bind_member_output(&outputs.results[result], bound.layout, arrays[prediction], type,
+                         results[result]);
+      outputs.fits_float = outputs.fits_float && holds_single(outputs.results[result]);
+    } else {
       bind_output(bound, outputs, result, results[result]);
     }
   }
@@ -293,7 +313,7 @@ void compute(const Plan& plan, const Arrays& arrays, const Options& options, Res
     cells = data_of<double>(results[value]);
   }
   const ByResult by_scalar = [&] {
-    const ReleaseGilFor release(bound.layout.size());
+    const ReleaseGilFor release(bound.numbers());
     return reduce_loss(bound.data, plan, mean, outputs, cells, options.whole);
   }();
   if (cells == &number) results[value] = py::float_(number);

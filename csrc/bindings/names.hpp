@@ -27,7 +27,8 @@ inline constexpr std::array nan_policies{FL_NAMED(NanPolicy, raise), FL_NAMED(Na
                                          FL_NAMED(NanPolicy, omit_any),
                                          FL_NAMED(NanPolicy, propagate)};
 inline constexpr std::array reducers{FL_NAMED(Reducer, total), FL_NAMED(Reducer, largest),
-                                     FL_NAMED(Reducer, variance)};
+                                     FL_NAMED(Reducer, variance), FL_NAMED(Reducer, covariance),
+                                     FL_NAMED(Reducer, count)};
 inline constexpr std::array fault_kinds{
     FL_NAMED(Fault::Kind, bad_weight),     FL_NAMED(Fault::Kind, missing),
     FL_NAMED(Fault::Kind, outside_domain), FL_NAMED(Fault::Kind, no_limit),

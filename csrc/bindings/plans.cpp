@@ -59,8 +59,10 @@ py::capsule make_plan(const py::list& described, const py::list& poolings, const
       return statistic.is_none() ? Pooling::none
                                  : described.attr("index")(statistic).cast<size_t>();
     };
-    rules.push_back({position("above"), position("below"), position("witness"),
-                     each.attr("root").cast<bool>(), each.attr("factor").cast<double>(),
+    const bool correlation = !each.attr("beside").is_none();
+    rules.push_back({position("above"), position("below"),
+                     position(correlation ? "beside" : "witness"), each.attr("root").cast<bool>(),
+                     correlation, each.attr("factor").cast<double>(),
                      each.attr("offset").cast<double>()});
   }
   auto* const plan = new Plan(std::move(statistics), std::move(rules));

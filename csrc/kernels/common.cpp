@@ -64,7 +64,8 @@ constexpr TileKernels<T> tile_kernels{
     .sum = sum<T>,
     .presence = presence<T>,
     .chain = chain<T>,
-    .reducers = {reducer<Total, T>, reducer<Largest, T>, reducer<Variance, T>},
+    .reducers = {reducer<Total, T>, reducer<Largest, T>, reducer<Variance, T>,
+                 reducer<Covariance, T>, reducer<Count, T>},
 };
 
 template <class T>
@@ -77,7 +78,8 @@ constexpr TileKernels<T> reading =
 constinit const CommonKernels FL_ISA::common{
     .single = reading<float>,
     .wide = reading<double>,
-    .states = {state_kernels<Total>, state_kernels<Largest>, state_kernels<Variance>},
+    .states = {state_kernels<Total>, state_kernels<Largest>, state_kernels<Variance>,
+               state_kernels<Covariance>, state_kernels<Count>},
     .lanes = Cells::size,
     .pool = pool,
     .place = place,

@@ -14,6 +14,8 @@ struct Pooling {
   // Where this one is infinite, so is `above`, although infinite terms leave a variance NaN.
   size_t witness = none;
   bool root = false;
+  // The witness is a second denominator instead: the value is above/√(below·witness), within ±1.
+  bool correlation = false;
   double factor = 1, offset = 0;
 
   [[nodiscard]] FL_INLINE bool is_ratio() const { return below != none; }
@@ -25,6 +27,12 @@ struct Pooling {
   // A statistic that the rule lacks counts as 1. A denominator of 0 gives NaN.
   template <class V>
   [[nodiscard]] FL_INLINE V value(V top, const V& bottom = 1.0, const V& witnessed = 1.0) const {
+    if (correlation) {
+      // Equal variances give exactly 1 for a perfect fit, and separate roots stay in range.
+      const V both = select(bottom == witnessed, bottom, sqrt(bottom) * sqrt(witnessed));
+      top = select(both > 0.0, top / both, V(not_a_number));
+      return select(abs(top) > 1.0, times_sign(V(1.0), top), top);
+    }
     // NOLINTNEXTLINE(misc-redundant-expression): true for NaN.
     top = select((top != top) & (witnessed == infinity), witnessed, top);
     if (is_ratio()) top = select(bottom == 0.0, V(not_a_number), top / bottom);

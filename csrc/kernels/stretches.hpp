@@ -67,17 +67,21 @@ FL_INLINE void add_to_cell(const Run<double>& run, States cell) {
 }
 
 template <template <class> class State, size_t Width>
-void add_stretches(const double* const* rows, const double* weights, const Stretches& stretches,
-                   double* table) {
+void add_stretches(const double* const* rows, const double* weights, const double* targets,
+                   const Stretches& stretches, double* table) {
   using V = Lanes<Width>;
-  constexpr size_t record = sizeof(State<V>) / sizeof(double);
+  constexpr size_t record = State<V>::fields * Width;
   const auto [cells, starts, ends, count] = stretches;
   const size_t first = starts[0] / stretch_block * stretch_block;
-  alignas(cache_line) double values[stretch_block * Width];
+  static_assert(stretch_block * Width <= partner_offset);
+  alignas(cache_line) double values[partner_offset + stretch_block * Width];
   alignas(cache_line) double repeated[stretch_block * Width];
   interleave<Width>(rows, first, values);
   for (size_t i = 0; weights != nullptr && i < stretch_block; ++i) {
     V(weights[first + i]).store(repeated + i * Width);
+  }
+  for (size_t i = 0; targets != nullptr && i < stretch_block; ++i) {
+    V(targets[first + i]).store(values + partner_offset + i * Width);
   }
   const Run<double> block{values, weights != nullptr ? repeated : nullptr, Width, 1};
 
@@ -91,9 +95,10 @@ void add_stretches(const double* const* rows, const double* weights, const Stret
   }
   // A record of a large table takes as long to arrive as this many take to add.
   constexpr size_t ahead = 24;
+  constexpr size_t bytes = record * sizeof(double);
   for (size_t j = 0; j < count; ++j) {
-    const auto later = reinterpret_cast<uintptr_t>(table) + cells[j + ahead] * sizeof(State<V>);
-    for (size_t at = 0; at < sizeof(State<V>); at += cache_line) {
+    const auto later = reinterpret_cast<uintptr_t>(table) + cells[j + ahead] * bytes;
+    for (size_t at = 0; at < bytes; at += cache_line) {
       __builtin_prefetch(reinterpret_cast<const void*>(later + at), 1);
     }
     add_to_cell<State<V>>(from_element(block, (starts[j] - first) * Width),

@@ -67,9 +67,13 @@ enum class Dtype : unsigned char {
 constexpr size_t dtype_count = static_cast<size_t>(Dtype::long_double) + 1;
 
 // How a cell's elements combine. A cell is one entry of a reduced result.
-enum class Reducer : unsigned char { total, largest, variance };
-constexpr size_t reducer_count = 3;
-constexpr size_t fields_of[reducer_count] = {2, 1, 6};
+enum class Reducer : unsigned char { total, largest, variance, covariance, count };
+constexpr size_t reducer_count = 5;
+constexpr size_t fields_of[reducer_count] = {2, 1, 6, 8, 2};
+
+// A covariance pairs each value with its target, which lies this far after it: in the next array of
+// the scratch.
+constexpr size_t partner_offset = tile_size + longest_step;
 
 // The states of a row of cells: field f of cell c is at data[f·stride + c]. Zeros are empty cells.
 struct States {
@@ -100,9 +104,9 @@ constexpr size_t stretch_block = 128;
 constexpr size_t most_lanes = 8;
 
 // Adds each of several rows of values, a whole tile long, to its own lane of the cells. The table
-// is (cells, fields, lanes).
+// is (cells, fields, lanes). Only a covariance has `targets`.
 using StretchKernel = void (*)(const double* const* rows, const double* weights,
-                               const Stretches& stretches, double* table);
+                               const double* targets, const Stretches& stretches, double* table);
 
 struct StateKernels {
   void (*merge)(States into, States from, size_t count);

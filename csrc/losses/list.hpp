@@ -5,6 +5,7 @@
 
 #include "losses/counts.hpp"
 #include "losses/dispersion.hpp"
+#include "losses/forecasts.hpp"
 #include "losses/quantile.hpp"
 #include "losses/relative.hpp"
 #include "losses/residual.hpp"
@@ -52,6 +53,12 @@ consteval auto for_every_loss() {
       Entry::template of<StudentT<true>>("student_t_log"),
       Entry::template of<GaussianCrps<false>>("gaussian_crps_identity"),
       Entry::template of<GaussianCrps<true>>("gaussian_crps_log"),
+      Entry::template of<Winkler>("winkler"),
+      Entry::template of<EnsembleCrps>("ensemble_crps"),
+      Entry::template of<Covered>("covered"),
+      Entry::template of<Counted<Heads::none>>("counted"),
+      Entry::template of<Counted<Heads::levels>>("counted_heads"),
+      Entry::template of<Prediction>("prediction"),
       Entry::template of<One>("one"),
       Entry::template of<Itself>("itself"),
       Entry::template of<Present>("present"),

@@ -56,6 +56,7 @@ struct Traits {
   // How many numbers its constructor reads, and how many arguments it predicts.
   static constexpr size_t parameters = 0;
   static constexpr size_t predicted = 1;
+  static constexpr bool has_spread = true;  // A second predicted argument is a spread.
   static constexpr Heads heads = Heads::none;
   static constexpr bool differentiable = true;
   static constexpr bool needs_double = false;

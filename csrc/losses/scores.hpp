@@ -36,6 +36,18 @@ struct Present : Traits {
   }
 };
 
+// 1, or the number of the element's head, which travels as a level below 0.
+template <Heads Given>
+struct Counted : Traits {
+  static constexpr Heads heads = Given;
+  static constexpr bool differentiable = false;
+
+  template <class V>
+  FL_INLINE Terms<V> operator()(const Point<V>& at) const {
+    return {Present{}(at).value + abs(at.level)};
+  }
+};
+
 struct Residual : Traits {
   static constexpr bool differentiable = false;
 
@@ -58,6 +70,20 @@ struct Target : Traits {
   template <class V>
   FL_INLINE Terms<V> operator()(const Point<V>& at) const {
     return {Magnitude ? abs(at.y) : at.y};
+  }
+};
+
+struct Prediction : Traits {
+  static constexpr bool differentiable = false;
+
+  template <class V>
+  FL_INLINE static auto bad_prediction(const Point<V>& at) {
+    return abs(at.p) == infinity;
+  }
+
+  template <class V>
+  FL_INLINE Terms<V> operator()(const Point<V>& at) const {
+    return {at.p};
   }
 };
 

@@ -12,7 +12,7 @@ namespace {
 #define FL_TABLES(isa)                                                                      \
   Isa {                                                                                     \
     #isa, isa::losses_float, isa::losses_double, isa::composed_float, isa::composed_double, \
-        &isa::common                                                                        \
+        &isa::common, &isa::ensemble                                                        \
   }
 
 std::vector<Isa> detect() {

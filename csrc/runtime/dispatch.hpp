@@ -6,6 +6,7 @@
 #include <type_traits>
 
 #include "kernels/composed.hpp"
+#include "kernels/ensemble.hpp"
 #include "platform/processor.hpp"
 
 namespace fusedloss {
@@ -17,6 +18,7 @@ struct Isa {
   const LossKernels<float>* composed_float;
   const LossKernels<double>* composed_double;
   const CommonKernels* common;
+  const EnsembleTable* ensemble;
 
   template <class T>
   [[nodiscard]] LossKernel<T> loss(size_t index, int order) const {

@@ -21,7 +21,7 @@ struct alignas(cache_line) Room {
     std::iota(std::begin(every), std::end(every), 0U);
   }
 
-  Row ones, weights = {}, rows[reducer_count][most_lanes] = {};
+  Row ones, weights = {}, targets = {}, rows[reducer_count][most_lanes] = {};
   size_t places[tile_size + stretch_block] = {}, cells[tile_size + stretch_block] = {};
   uint32_t every[tile_size], starts[tile_size + 1] = {}, ends[tile_size + 1] = {};
 };
@@ -197,6 +197,7 @@ void GroupTable::add(Tile& tile, size_t start, size_t size) {
     own[lane.slot] = values != nullptr ? values : room.ones;
     if (!lane.is_last) continue;
     std::fill(own + lane.slot + 1, own + bundle.width, room.ones);
+    if (bundle.reducer == Reducer::covariance) std::copy_n(tile.targets(), size, room.targets);
     add_bundle(lane, own, is_total ? nullptr : weights, *stretches, start + tile_size);
   }
 }
@@ -232,6 +233,8 @@ void GroupTable::add_bundle(const Lane& last, const double* const* rows, const d
                             const Stretches& stretches, size_t next_tile) {
   const Bundling::Bundle& bundle = bundling_.bundles[last.bundle];
   double* const records = state_of(last, 0).data - last.slot;
+  const double* const targets =
+      bundle.reducer == Reducer::covariance ? thread_room().targets : nullptr;
   const auto [cells, starts, ends, count] = stretches;
   const bool has_next = next_tile + tile_size <= job_.data.layout.size();
   for (size_t j = 0, first = 0; j < count; first += stretch_block) {
@@ -247,7 +250,7 @@ void GroupTable::add_bundle(const Lane& last, const double* const* rows, const d
                                     : std::lower_bound(starts + j, most, first + stretch_block);
     const auto some = static_cast<size_t>(end - starts) - j;
     if (some == 0) continue;
-    bundle.kernel(rows, weights,
+    bundle.kernel(rows, weights, targets,
                   {cells + j, starts + j, ends != nullptr ? ends + j : nullptr, some}, records);
     j += some;
   }

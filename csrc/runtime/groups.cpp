@@ -160,7 +160,7 @@ Escapes sweep_groups(const Job& job, const Groups& groups, Sink sink, bool* seen
     return GroupSweep(job, groups, sink, seen).run();
   }
   std::fill_n(seen, groups.count, false);
-  sink.fill_empty(job, groups.cells());
+  sink.fill_empty(job, 1, groups.cells() * job.models().size());
   return {};
 }
 

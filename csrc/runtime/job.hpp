@@ -7,6 +7,7 @@
 #include "kernels/summaries.hpp"
 #include "runtime/escapes.hpp"
 #include "runtime/layout.hpp"
+#include "runtime/members.hpp"
 #include "runtime/statistic.hpp"
 
 namespace fusedloss {
@@ -146,7 +147,7 @@ struct Job {
   [[nodiscard]] size_t fields() const { return count_fields(statistics); }
 
   [[nodiscard]] int cost() const {
-    int sum = 0;
+    int sum = cost_of_members(data.inputs[prediction].members.extent);
     for (const Statistic* each : statistics) sum += each->cost;
     return std::max(sum, 1);
   }

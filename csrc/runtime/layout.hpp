@@ -43,6 +43,7 @@ struct Operand {
     size_t extent;
     ptrdiff_t stride;
   } axes[most_axes];  // Innermost first.
+  Axis members{};     // Of the ensemble that each element is, if any: see members.hpp.
 
   void bind(const Layout& layout, const void* start, const ptrdiff_t* strides, Dtype type,
             bool is_swapped = false);
@@ -53,7 +54,7 @@ struct Operand {
   template <class T>
   [[nodiscard]] T* in_place(size_t start, size_t size) const {
     const bool usable = dtype == (sizeof(T) == 4 ? Dtype::float32 : Dtype::float64) && !swapped &&
-                        axes[0].stride == sizeof(T);
+                        axes[0].stride == sizeof(T) && members.extent == 0;
     if (!usable || (ndim > 1 && start % axes[0].extent + size > axes[0].extent)) return nullptr;
     char* first = ndim > 1 ? address(start) : data + start * sizeof(T);
     return reinterpret_cast<uintptr_t>(first) % alignof(T) == 0 ? reinterpret_cast<T*>(first)
@@ -77,7 +78,6 @@ struct Operand {
     }
   }
 
- private:
   [[nodiscard]] char* address(size_t index) const;
 };
 

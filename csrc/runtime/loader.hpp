@@ -43,12 +43,22 @@ class Loader {
   }
 
   // With NaN for masked elements. Null if the call has no such input.
-  const T* input(size_t which) {
-    if (loaded_[which] == nullptr && data_->inputs[which]) {
+  const T* input(size_t which) {  // NOLINT(misc-no-recursion): the target has no members.
+    if (loaded_[which] == nullptr && data_->inputs[which].members.extent != 0) {
+      const MemberTile<T> own = ensembles(*data_);
+      auto* const to = scratch.inputs + prediction;
+      if (loaded_[which] == nullptr) own.score(to[0], to[1], to[2]);  // Unless "omit_any" just has.
+      std::copy_n(to, most_predicted, loaded_ + prediction);
+    } else if (loaded_[which] == nullptr && data_->inputs[which]) {
       loaded_[which] = read(*data_, which, scratch.inputs[which]);
       if (which == target && data_->nan_policy == NanPolicy::omit_any) hide_unpredicted();
     }
     return loaded_[which];
+  }
+
+  MemberTile<T> ensembles(const Data& model) {  // NOLINT(misc-no-recursion)
+    return {model.isa, model.inputs[prediction], model.masks[prediction], input(target), start_,
+            size_};
   }
 
   // With 0 for omitted elements. Null if all are 1. Always in scratch, which a reducer may read
@@ -86,6 +96,10 @@ class Loader {
     for (size_t k = 0; k < statistic.predicted; ++k) {
       block.inputs[prediction + k] = input(prediction + k);
     }
+    if (statistic.reducer == Reducer::covariance) {
+      static_assert(sizeof(scratch.results[value]) == partner_offset * sizeof(T));
+      std::copy_n(block.inputs[target], size_, scratch.results[value + 1]);
+    }
     if (statistic.heads != Heads::none) block.inputs[level] = levels(statistic);
     if (statistic.heads == Heads::levels_and_neighbours) add_neighbours(statistic, block);
     return block;
@@ -103,12 +117,20 @@ class Loader {
   }
 
   // An element that lacks any prediction loses its target, and is then omitted like any other.
-  void hide_unpredicted() {
+  void hide_unpredicted() {  // NOLINT(misc-no-recursion)
+    const auto hide_by = [&](const T* predicted) {
+      kernels.hide_missing(loaded_[target], predicted, scratch.inputs[target], size_);
+      loaded_[target] = scratch.inputs[target];
+    };
     for (const Data& model : data_->with_rivals()) {
-      for (size_t k = prediction; k < weight && model.inputs[k]; ++k) {
-        kernels.hide_missing(loaded_[target], read(model, k, scratch.rival), scratch.inputs[target],
-                             size_);
-        loaded_[target] = scratch.inputs[target];
+      if (model.inputs[prediction].members.extent == 0) {
+        for (size_t k = prediction; k < weight && model.inputs[k]; ++k)
+          hide_by(read(model, k, scratch.rival));
+      } else if (&model == data_) {
+        hide_by(input(prediction));
+      } else {
+        ensembles(model).score(scratch.rival, scratch.mask, scratch.spare);
+        hide_by(scratch.rival);
       }
     }
   }

@@ -27,7 +27,8 @@ Verdict examine(const void* erased, const Point<Wide>& at) {
     return {undefined, {}};
   }
   // The slope of an infinite residual over an infinite scale could be anything.
-  if (!isfinite(at.r().number) && at.spread() == infinity) return {undefined, {}};
+  if (Loss::has_spread && !isfinite(at.r().number) && at.spread() == infinity)
+    return {undefined, {}};
   if constexpr (requires { loss.limit(at); }) {
     if (const Limit limit = loss.limit(at)) return {*limit, {}};
   }

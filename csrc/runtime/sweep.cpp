@@ -261,7 +261,7 @@ class Sweep {
 Swept sweep(const Job& job, Sink sink) {
   const Layout& layout = job.data.layout;
   if (layout.size() != 0) return Sweep(job, sink).run();
-  if (sink.data != nullptr) sink.fill_empty(job, layout.cells());
+  if (sink.data != nullptr) sink.fill_empty(job, job.models().size(), layout.cells());
   return {};
 }
 

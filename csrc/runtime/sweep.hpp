@@ -22,9 +22,13 @@ struct Sink {
     return poolings.empty() ? job.fields() : poolings.size();
   }
 
-  void fill_empty(const Job& job, size_t cells) const {
+  void fill_empty(const Job& job, size_t repeats, size_t row_length) const {
     const bool means = !poolings.empty() && finish == Finish::mean;
-    std::fill_n(data, job.models().size() * rows(job) * cells, means ? not_a_number : 0);
+    for (size_t row = 0; row < repeats * rows(job); ++row) {
+      const bool is_mean =
+          means && job.statistics[poolings[row % rows(job)].above]->reducer != Reducer::count;
+      std::fill_n(data + row * row_length, row_length, is_mean ? not_a_number : 0);
+    }
   }
 };
 

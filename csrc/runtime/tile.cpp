@@ -74,6 +74,8 @@ const double* Tile::load(const Operand& operand, size_t slot) {
   return doubles_.load(operand, doubles_.scratch.results[slot]);
 }
 
+const double* Tile::targets() { return doubles_.input(target); }
+
 Values Tile::evaluate(size_t statistic, bool keep) {
   const Statistic& which = *job_.statistics[statistic];
   if (!outputs_.wide_slopes.empty()) return repair(statistic, false);
@@ -179,7 +181,11 @@ Values Tile::deliver(Loader<T>& loader, const Statistic& statistic, const Block<
     if (job_.outputs == nullptr) break;
     const T* staged = loader.scratch.results[result];
     if (block.results[result] != staged) continue;
-    if (const Operand& to = outputs_.results[result]) {
+    if (const Operand& to = outputs_.results[result]; to.members.extent != 0) {
+      const MemberTile<T> ensembles = loader.ensembles(*model_);
+      if (result == grad) ensembles.write_gradient(staged, block.results[grad + 1], to);
+      if (result == hess) ensembles.write_alike(staged, to);
+    } else if (to) {
       // Streaming over an input would only evict lines that are in the cache already.
       const bool stream = outputs_.stream && !outputs_.overwrite_inputs;
       scatter(loader.kernels, staged, to, start_, size_, stream);

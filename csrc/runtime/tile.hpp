@@ -74,6 +74,7 @@ class Tile {
   Values evaluate(size_t statistic, bool keep);
   // Keeps the values, in `room` if they are float64.
   Values evaluate_into(size_t statistic, double* room);
+  const double* targets();
   const double* load(const Operand& operand, size_t slot);
 
   // All that float64 has met on this thread, in the reducers too.

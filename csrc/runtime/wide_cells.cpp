@@ -8,6 +8,13 @@ namespace {
 constexpr double least = std::numeric_limits<double>::denorm_min();
 constexpr double least_normal = std::numeric_limits<double>::min();
 
+// Neither rounds, so neither is ever in doubt.
+bool is_exact(Reducer reducer) { return reducer == Reducer::largest || reducer == Reducer::count; }
+
+bool is_spread(Reducer reducer) {
+  return reducer == Reducer::variance || reducer == Reducer::covariance;
+}
+
 // One statistic's state in one cell.
 struct Place {
   size_t statistic, cell;
@@ -16,7 +23,7 @@ struct Place {
 
   // A total, or a spread's sum of squares.
   [[nodiscard]] States sums() const {
-    return reducer == Reducer::variance ? Variance<Wide>::field(state, 4) : state;
+    return is_spread(reducer) ? Variance<Wide>::field(state, 4) : state;
   }
   [[nodiscard]] double sum() const { return Sum::load(sums()).sum().number; }
 
@@ -24,7 +31,7 @@ struct Place {
 
   // Whether float64 has lost digits of the sum, or would of the mean.
   [[nodiscard]] bool is_extreme() const {
-    return reducer != Reducer::largest && sum() != 0 && std::isfinite(sum()) &&
+    return !is_exact(reducer) && sum() != 0 && std::isfinite(sum()) &&
            !(std::isnormal(sum()) && std::isnormal(sum() / weight()));
   }
 
@@ -32,7 +39,7 @@ struct Place {
     // Above this, 2³⁶ terms that each lost half of the least number leave a sum its digits.
     constexpr double faint = 0x1p-992;
     const double weight = this->weight();
-    if (reducer == Reducer::largest || weight == 0) return false;
+    if (is_exact(reducer) || weight == 0) return false;
     return (escapes.overflow && !(std::isfinite(weight) && std::isfinite(sum() / weight))) ||
            (escapes.underflow && std::abs(sum()) < faint * std::max(weight, 1.0)) ||
            (escapes.negative_infinity && std::isnan(sum()));
@@ -178,10 +185,11 @@ WideCells::WideCells(const Job& job, const Groups* groups)
         const Wide w = weights != nullptr ? weights[i] : 1;
         if (!(w > 0.0)) continue;
         const Wide x = statistic.examine(statistic.loss.get(), point_at(block, i)).terms.value;
-        const Wide own = statistic.reducer == Reducer::total     ? x * w
-                         : statistic.reducer == Reducer::largest ? x
-                                                                 : x * 0.0;
-        merge(statistic.reducer, cells_[k * count_ + places[i]], {{w}, {x}, {own}});
+        const Reducer reducer = statistic.reducer;
+        const Wide own = reducer == Reducer::total ? x * w : is_exact(reducer) ? x : x * 0.0;
+        const Wide partner = reducer == Reducer::covariance ? block.inputs[target][i] : x;
+        merge(reducer, cells_[k * count_ + places[i]],
+              {{w}, {x}, {own, reducer == Reducer::count ? 1.0 : 0.0}, {partner}});
       }
     }
   }
@@ -193,27 +201,32 @@ WideCells::WideCells(std::span<const Statistic* const> statistics, States states
       count_(count),
       cells_(statistics_.size() * count) {
   for_each_place(statistics, states, copies * count, [&](const Place& place) {
-    if (place.reducer == Reducer::largest) return;  // Never in doubt.
-    const Cell from =
-        place.reducer == Reducer::variance
-            ? Cell::load(place.state)
-            : Cell{Total<Wide>::load(place.weights), {}, Total<Wide>::load(place.state)};
+    if (is_exact(place.reducer)) return;
+    Cell from{Total<Wide>::load(place.weights), {}, Total<Wide>::load(place.sums())};
+    if (place.reducer == Reducer::covariance) from = Cell::load(place.state);
+    if (place.reducer == Reducer::variance) {
+      const auto own = Variance<Wide>::load(place.state);
+      from = {own.weight, own.mean, own.squares, own.mean};
+    }
     merge(place.reducer, cells_[place.statistic * count + place.cell % count], from);
   });
 }
 
 void WideCells::merge(Reducer reducer, Cell& into, const Cell& from) {
-  if (reducer == Reducer::variance) return into.merge(from);
+  if (is_spread(reducer)) return into.merge(from);
   into.weight.merge(from.weight);
   if (reducer == Reducer::total) return into.squares.merge(from.squares);
-  Largest<Wide> largest{into.squares.high};
-  largest.merge({from.squares.high});
-  into.squares.high = largest.peak;
+  Count<Wide> both{{into.squares.high}, into.squares.low};
+  both.merge({{from.squares.high}, from.squares.low});
+  into.squares = {both.head.peak, both.count};
 }
 
 Wide WideCells::result(size_t statistic, size_t cell, Finish how) const {
   if (statistic == Pooling::none) return 1.0;
   const Cell& own = cells_[statistic * count_ + cell];
+  if (statistics_[statistic]->reducer == Reducer::count) {
+    return Count<Wide>{{own.squares.high}, own.squares.low}.result(0.0, how);
+  }
   if (statistics_[statistic]->reducer != Reducer::largest) {
     return own.squares.result(own.weight.sum(), how);
   }
@@ -248,8 +261,9 @@ void WideCells::mend(States states, Escapes escapes) const {
     const bool plain = !statistics_[place.statistic]->magnified;
     if (std::isinf(to_double(sum)) && !is_infinite(sum) && !(plain && is_hopeless(mean)))
       throw OutOfRange();
-    if (place.reducer == Reducer::variance) {
-      store_rounded(cell.mean, Cell::field(place.state, 2));
+    if (is_spread(place.reducer)) store_rounded(cell.mean, Cell::field(place.state, 2));
+    if (place.reducer == Reducer::covariance) {
+      store_rounded(cell.partner_mean, Cell::field(place.state, 6));
     }
     store_rounded(cell.squares, place.sums());
     // Rounding away from 0 tells this sum from a perfect fit's, should it never grow.

@@ -40,8 +40,9 @@ class WideCells {
   void mend(States states, Escapes escapes) const;
 
  private:
-  // A total or a maximum uses only `weight`, and `squares` for itself.
-  using Cell = Variance<Wide>;
+  // A total, a maximum or a count uses only `weight`, and `squares` for its own fields. A variance
+  // is its own partner.
+  using Cell = Covariance<Wide>;
 
   static void merge(Reducer reducer, Cell& into, const Cell& from);
 

@@ -35,21 +35,24 @@ FL_INLINE Doubles load_first(const T* from, [[maybe_unused]] size_t count) {
 }
 
 // Trades a's lanes whose number has this bit for b's lanes whose number lacks it.
-template <size_t Bit, size_t... Lane>
-FL_INLINE void trade(Doubles& a, Doubles& b, std::index_sequence<Lane...> /*lanes*/) {
+template <size_t Bit, class V, size_t... Lane>
+FL_INLINE void trade(V& a, V& b, std::index_sequence<Lane...> /*lanes*/) {
   const auto x = a.lanes.data;
   const auto y = b.lanes.data;
-  a.lanes.data = __builtin_shufflevector(x, y, ((Lane & Bit) != 0 ? lanes + Lane - Bit : Lane)...);
-  b.lanes.data = __builtin_shufflevector(x, y, ((Lane & Bit) != 0 ? lanes + Lane : Lane + Bit)...);
+  a.lanes.data =
+      __builtin_shufflevector(x, y, ((Lane & Bit) != 0 ? V::size + Lane - Bit : Lane)...);
+  b.lanes.data =
+      __builtin_shufflevector(x, y, ((Lane & Bit) != 0 ? V::size + Lane : Lane + Bit)...);
 }
 
-// Of `lanes` vectors, in place.
-template <size_t Bit = 1>
-FL_INLINE void transpose(Doubles* square) {
-  if constexpr (Bit < lanes) {
-#pragma GCC unroll 8
-    for (size_t i = 0; i < lanes; ++i) {
-      if ((i & Bit) == 0) trade<Bit>(square[i], square[i + Bit], std::make_index_sequence<lanes>{});
+// Of as many vectors as each has lanes, in either precision and in place.
+template <size_t Bit = 1, class V>
+FL_INLINE void transpose(V* square) {
+  if constexpr (Bit < V::size) {
+#pragma GCC unroll 16
+    for (size_t i = 0; i < V::size; ++i) {
+      if ((i & Bit) == 0)
+        trade<Bit>(square[i], square[i + Bit], std::make_index_sequence<V::size>{});
     }
     transpose<2 * Bit>(square);
   }

@@ -15,6 +15,7 @@ from fusedloss._engine._runtime import get_num_threads, info, set_num_threads
 from fusedloss._inputs import InputError
 from fusedloss._losses.composed import Custom, Sum
 from fusedloss._losses.dispersion import GammaNLL, NegativeBinomialNLL
+from fusedloss._losses.forecasts import Coverage, EnsembleCRPS, IntervalScore
 from fusedloss._losses.likelihood import (
     GaussianCRPS,
     GaussianNLL,
@@ -40,7 +41,7 @@ from fusedloss._losses.residual import (
     SmoothL1,
     Tukey,
 )
-from fusedloss._losses.scores import R2, Bias, ExplainedVariance, MaxError
+from fusedloss._losses.scores import R2, Bias, Correlation, Count, ExplainedVariance, MaxError
 from fusedloss._pipelines._accumulator import Accumulator
 from fusedloss._pipelines._backtest import backtest
 from fusedloss._pipelines._evaluate import evaluate
@@ -61,8 +62,12 @@ __all__ = [
     "Accumulator",
     "Bias",
     "Cauchy",
+    "Correlation",
+    "Count",
+    "Coverage",
     "Custom",
     "Diagnosis",
+    "EnsembleCRPS",
     "EpsilonInsensitive",
     "Expectile",
     "ExplainedVariance",
@@ -73,6 +78,7 @@ __all__ = [
     "HalfSquaredError",
     "Huber",
     "InputError",
+    "IntervalScore",
     "LaplaceNLL",
     "LogCosh",
     "Loss",

@@ -9,16 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fusedloss._engine._call import Call
+from fusedloss._engine._description import Argument
 from fusedloss._engine._for_numpy import check_present, computable, constant, mean, reader
 from fusedloss._engine._keywords import Axes, Axis, NanPolicy, choice
 from fusedloss._engine._plan import Plan
 from fusedloss._engine._runtime import guarded
 from fusedloss._inputs import Input, Masked, align_by_name, as_input, dimensions_of, is_single
-from fusedloss._losses.quantile import Pinball
+from fusedloss._losses.forecasts import Coverage, IntervalScore
+from fusedloss._losses.loss import Loss
 
 __all__ = ["coverage", "crossing_rate", "interval_score", "uncross"]
 
-_INTERVALS = reader("y_true", "lower", "upper")
 _ROWS = reader("heads, less its last axis,", "its rows")
 _HEADS = reader("heads", "its rows")
 
@@ -71,12 +72,9 @@ def coverage(
         >>> fl.quantiles.coverage([1, 2, 3, 9], [0, 0, 0, 0], [5, 5, 5, 5])
         0.75
     """
-    call = _INTERVALS.call(y_true, lower, (upper,), {}, sample_weight)
-    check_present(call, nan_policy)
-    target, low, high = map(computable, call.arrays[:3])
-    inside = (low <= target) & (target <= high)
-    missing = None if nan_policy == "raise" else np.isnan(target) | np.isnan(low) | np.isnan(high)
-    return _share(inside, missing, call, axis, nan_policy)
+    plan = _of_two_ends(Coverage(), "coverage")
+    call = plan.call(y_true, lower, (upper,), {}, sample_weight)
+    return plan.evaluate(call, axis, nan_policy)["coverage"]
 
 
 @overload
@@ -133,16 +131,15 @@ def interval_score(
     """
     if not isinstance(alpha, numbers.Real) or not 0 < alpha < 1:
         raise ValueError(f"alpha must be between 0 and 1 (0.1 for a 90% interval), not {alpha!r}")
-    call = _INTERVALS.call(y_true, lower, (upper,), {}, sample_weight)
-    tail = float(alpha) / 2
-    parts = [
-        _pinball(tau).evaluate(call.only(k), axis, nan_policy)["interval_score"]
-        for k, tau in enumerate((tail, 1 - tail))
-    ]
-    with np.errstate(over="ignore"):
-        score = (parts[0] + parts[1]) / tail
-    if (np.isinf(score) & np.isfinite(parts).all(axis=0)).any():
-        raise ValueError("the score is past the end of float64's range, 1.8e308: rescale the data")
+    plan = _of_two_ends(IntervalScore(float(alpha)), "interval_score")
+    call = plan.call(y_true, lower, (upper,), {}, sample_weight)
+    score = plan.evaluate(call, axis, nan_policy)["interval_score"]
+    if np.isinf(score).any():
+        exact = plan.scaled(call, call.reduced_axes(axis), nan_policy).mantissas[0]
+        if (np.isinf(score) & np.isfinite(exact)).any():
+            raise ValueError(
+                "the score is past the end of float64's range, 1.8e308: rescale the data"
+            )
     return score
 
 
@@ -173,8 +170,10 @@ def crossing_rate(
     check_present(rows, nan_policy)
     _check_heads(values, rows.weight, nan_policy)
     numbers = computable(values)
-    missing = None if nan_policy == "raise" else np.isnan(numbers).any(axis=-1)
-    return float(_share(_crossed(numbers), missing, rows, None, nan_policy))
+    crossed: Input = _crossed(numbers)
+    if nan_policy != "raise":
+        crossed = Masked(np.asarray(crossed), np.asarray(np.isnan(numbers).any(axis=-1)))
+    return float(mean(crossed, rows.weight, None, nan_policy))
 
 
 @guarded
@@ -209,8 +208,11 @@ def uncross(heads: Any, *, nan_policy: Literal["raise", "propagate"] = "raise") 
 
 
 @functools.lru_cache(maxsize=16)
-def _pinball(tau: float) -> Plan:
-    return Plan.of(dataclasses.replace(Pinball(tau)._description, name="interval_score"))
+def _of_two_ends(loss: Loss, name: str) -> Plan:
+    """The loss of an interval, with an argument for each end."""
+    ends = (Argument("lower"), Argument("upper"))
+    measure = dataclasses.replace(loss._description, name=name, members=None, predicted=ends)
+    return Plan({name: measure}, scaled=True)
 
 
 def _check_shape(heads: Input) -> None:
@@ -235,17 +237,3 @@ def _crossed(heads: NDArray[Any]) -> NDArray[np.bool_]:
             axis=0, out=crossed[top : top + height]
         )
     return crossed.reshape(heads.shape[:-1])
-
-
-def _share(
-    hits: NDArray[np.bool_],
-    missing: NDArray[np.bool_] | None,
-    call: Call,
-    axis: Axis,
-    nan_policy: NanPolicy,
-) -> Any:
-    """The mean of `hits`, with the weights and the axes of a call."""
-    values = np.asarray(hits) if missing is None else Masked(np.asarray(hits), np.asarray(missing))
-    reduced = call.reduced_axes(axis)
-    axes = tuple(i for i in range(len(call.shape)) if reduced >> i & 1)
-    return mean(values, call.weight, axes, nan_policy)

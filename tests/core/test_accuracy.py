@@ -151,7 +151,8 @@ def test_pooled_losses(case, dtype, decade, isa):
     with mp.workprec(1200):
         ys, rs, ws = ([mp.mpf(x) for x in array.tolist()] for array in (y, p - y, w))
         exact = case.row.whole(ys, rs, ws)
-        terms = {fl.R2: 1, fl.ExplainedVariance: 1, fl.Bias: size}.get(type(case.loss), 0)
+        sizes = {fl.R2: 1, fl.ExplainedVariance: 1, fl.Correlation: 1, fl.Bias: size}
+        terms = sizes.get(type(case.loss), 0)
         assert abs(value - exact) <= tolerance * max(abs(exact), terms)
         if case.is_score:
             return

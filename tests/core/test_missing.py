@@ -152,7 +152,7 @@ def test_infinity_minus_infinity_is_outside_the_domain(case, policy, dtype, isa)
 
 
 @each_dtype
-@each(CASES)
+@each([case for case in CASES if case.loss != fl.Correlation()])
 def test_an_infinite_prediction_among_finite_ones(case, dtype, isa):
     arrays = case.sample(200, dtype)
     arrays[1][WHERE] = np.inf
@@ -168,6 +168,7 @@ def test_an_infinite_prediction_among_finite_ones(case, dtype, isa):
         (fl.MAPE(), ([np.inf], [-np.inf])),
         (fl.WAPE(), ([np.inf, 1], [0, 0])),
         (fl.R2(), ([np.inf, 1], [0, 0])),
+        (fl.Correlation(), ([0, 1], [np.inf, 0])),
     ],
 )
 def test_infinities_without_a_limit_are_refused(loss, arrays, isa):

@@ -10,7 +10,7 @@ import pytest
 
 import fusedloss as fl
 from core.checks import each
-from table import CASES
+from table import EVERY_CASE
 
 # Each holds {repr: loss} as one release wrote it. Add files; never rewrite one.
 SAVED = sorted(Path(__file__).with_name("pickles").glob("*.pickle"))
@@ -20,7 +20,7 @@ def rebuild(text):
     return eval(text, dict(vars(fl)))
 
 
-@each(CASES)
+@each(EVERY_CASE)
 def test_copies_are_equal_and_work(case):
     loss, arrays = case.loss, case.sample(9)
     pickled = [pickle.loads(pickle.dumps(loss, protocol)) for protocol in (2, 5)]
@@ -31,7 +31,7 @@ def test_copies_are_equal_and_work(case):
 
 
 def test_different_losses_differ():
-    assert len({case.loss for case in CASES}) == len(CASES)
+    assert len({case.loss for case in EVERY_CASE}) == len(EVERY_CASE)
     assert fl.Pinball(0.5) != fl.Pinball([0.5])
 
 
@@ -44,7 +44,7 @@ def test_parameters_are_plain_values():
     assert loss == fl.Pinball(np.array([0.25, 0.5]))
 
 
-@each(CASES)
+@each(EVERY_CASE)
 def test_immutable(case):
     for name in (*case.loss.__match_args__, "other"):
         with pytest.raises(AttributeError):
@@ -53,7 +53,7 @@ def test_immutable(case):
 
 @pytest.mark.parametrize("path", SAVED, ids=lambda path: path.stem)
 def test_saved_pickles_still_open(path):
-    samples = {case.loss: case.sample(9) for case in CASES}
+    samples = {case.loss: case.sample(9) for case in EVERY_CASE}
     for text, loss in pickle.loads(path.read_bytes()).items():
         assert loss == rebuild(text)
         assert loss(*samples[loss]) == rebuild(text)(*samples[loss])
@@ -61,7 +61,7 @@ def test_saved_pickles_still_open(path):
 
 def test_every_loss_has_a_saved_pickle():
     saved = {type(loss) for path in SAVED for loss in pickle.loads(path.read_bytes()).values()}
-    assert saved == {type(case.loss) for case in CASES}
+    assert saved == {type(case.loss) for case in EVERY_CASE}
 
 
 @pytest.mark.parametrize(

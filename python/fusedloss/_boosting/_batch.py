@@ -56,6 +56,8 @@ class Batch:
 
     def _paired(self, y: Array) -> Array:
         p, columns = self.p, self.traits.columns
+        if self.loss._description.members and p.ndim == 2:
+            columns = p.shape[1]
         if columns > 1:
             if p.shape[1:] != (columns,):
                 raise ValueError(

@@ -59,7 +59,7 @@ def traits_of(loss: Loss) -> Traits:
     heads = stand_in._each_head()
     estimates = heads[0]._description.estimates
     curvature, jumps = described.curvature, False
-    if curvature == "measured" and described.of_residual and not (spreads or described.heads):
+    if curvature == "measured" and described.of_residual and not (spreads or described.last_axis):
         curvature, jumps = _shape_of(stand_in)
     first = Argument(
         curvature,
@@ -74,6 +74,8 @@ def traits_of(loss: Loss) -> Traits:
     refusal = None
     if not described.differentiable:
         refusal = "a score with no gradient: it is a Metric"
+    elif described.members:
+        refusal = f"as it grows each column's tree apart: use {described.instead}"
     elif described.ties_heads:
         refusal = (
             "as it grows each head's tree apart: drop crossing_penalty, "

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 from fusedloss._losses.loss import CATALOGUE, Loss
 
+_MEMBERS = 50
+
 
 def _classes() -> dict[str, type[Loss]]:
     return {name.lower(): kind for name, kind in CATALOGUE.items() if not kind._is_composed}
@@ -74,8 +76,10 @@ def sample(loss: Loss, size: int, dtype: str) -> list[NDArray[Any]]:
     """About `size` predictions, from near misses to wide ones, inside every loss's domain."""
     rng = np.random.default_rng(0)
     described = loss._description
-    y = rng.uniform(0.1, 10, max(1, size // (described.heads or 1)))
-    shape = y.shape + ((described.heads,) if described.heads else ())
+    is_ensemble = described.members is not None and described.members.kind == "ensemble"
+    last_axis = (_MEMBERS,) if is_ensemble else described.last_axis
+    y = rng.uniform(0.1, 10, max(1, size // math.prod(last_axis)))
+    shape = y.shape + last_axis
     predicted = [(y * rng.uniform(0.25, 2, shape).T).T]
     predicted += [rng.uniform(0.25, 4, shape) for _ in described.predicted[1:]]
     pairs = zip(described.predicted, predicted, strict=True)

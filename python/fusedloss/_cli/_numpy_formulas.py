@@ -207,6 +207,8 @@ _POOLED: dict[str, Callable[[Array, Array], Any]] = {
     "WAPE": _wape,
     "R2": lambda y, p: 1 - np.mean((p - y) ** 2) / np.var(y),
     "ExplainedVariance": lambda y, p: 1 - np.var(p - y) / np.var(y),
+    "Correlation": lambda y, p: np.corrcoef(y, p, dtype=p.dtype)[0, 1],
+    "Coverage": lambda y, p: np.mean((p[:, 0] <= y) & (y <= p[:, 1]), dtype=p.dtype),
     "MaxError": lambda y, p: np.abs(p - y).max(),
     "Bias": lambda y, p: np.mean(p - y),
 }

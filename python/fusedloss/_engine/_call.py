@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from fusedloss._engine._keywords import Axis, reduced_axes
+from fusedloss._engine._members import WithMembers, check_members, culprit, whole
 from fusedloss._engine._signature import Signature
 from fusedloss._inputs import (
     Dimensions,
@@ -35,7 +36,8 @@ class Call:
     """The converted and aligned arguments of one call.
 
     `arrays` are the target, the predicted arguments, and the weights or None. Each broadcasts to
-    `shape`, with as many axes or with none. The first predicted argument has that very shape.
+    `shape`, with as many axes or with none. The first predicted argument has that very shape,
+    after which it may have an axis of members: it is then a `WithMembers`.
     """
 
     # A bit for each predicted argument that is one number for all the elements.
@@ -59,12 +61,18 @@ class Call:
 
     def _convert(self, signature: Signature, given: Sequence[Any]) -> None:
         names = self.names
-        target, prediction = as_input(names[0], given[0]), as_input(names[1], given[1])
+        target = as_input(names[0], given[0])
+        prediction: Any = as_input(names[1], given[1])
         weight = None if given[-1] is None else as_input(names[-1], given[-1])
         self._given: list[Any] = [target, prediction, weight]
 
         heads, shape = signature.heads, prediction.shape
-        if not shape and (target.shape or heads):
+        if members := signature.members_in(target.shape, shape):
+            check_members(members, names, target.shape, shape)
+            prediction, shape = WithMembers.of(prediction, members), shape[:-1]
+            if weight is not None and weight.shape[len(shape) :] == (1,):
+                weight = weight.reshape(weight.shape[:-1])
+        elif not shape and (target.shape or heads):
             self.scalars, shape = 1, (*target.shape, heads) if heads else target.shape
             prediction = repeated(_narrowed(given[1], prediction, is_single(target)), shape)
         self.shape: Shape = shape
@@ -116,7 +124,16 @@ class Call:
 
     @property
     def predicted(self) -> tuple[Input, ...]:
-        return self.arrays[1:-1]
+        return whole(self.arrays[1]), *self.arrays[2:-1]
+
+    @property
+    def has_members(self) -> bool:
+        return isinstance(self.arrays[1], WithMembers)
+
+    @property
+    def predicted_shape(self) -> Shape:
+        """That of a gradient: `shape`, and then any members."""
+        return whole(self.arrays[1]).shape
 
     @property
     def weight(self) -> Input | None:
@@ -126,19 +143,10 @@ class Call:
     def shaped_like(self, other: "Call") -> "Call":
         """With another model's target and weights, and its shape, which may differ by a last 1."""
         call = copy.copy(self)
-        first, *further = self.predicted
+        first, *further = self.arrays[1:-1]
         further = [_view(each, other.shape) if each.shape else each for each in further]
         call.arrays = (other.target, _view(first, other.shape), *further, other.weight)
         call.shape = other.shape
-        return call
-
-    def only(self, k: int) -> "Call":
-        """The call with predicted argument `k` alone."""
-        call = copy.copy(self)
-        call.names = (self.names[0], self.names[1 + k], self.names[-1])
-        call._given = [self._given[0], self._given[1 + k], self._given[-1]]
-        call.arrays = (self.target, repeated(self.predicted[k], self.shape), self.weight)
-        call.scalars = self.scalars >> k & 1
         return call
 
     def predicting(self, signature: Signature, constants: Sequence[float]) -> "Call":
@@ -151,7 +159,10 @@ class Call:
             each.reshape((*each.shape, 1)) if heads and each is not None else each
             for each in (self.target, self.weight)
         )
-        call.arrays = (target, repeated(first, call.shape), *further, weight)
+        prediction: Any = repeated(first, call.shape)
+        if members := signature.members:
+            prediction = WithMembers.of(repeated(first, (*call.shape, members.fewest)), members)
+        call.arrays = (target, prediction, *further, weight)
         call._given = [self._given[0], first, *further, self._given[-1]]
         call.scalars = (1 << len(constants)) - 1
         return call
@@ -166,8 +177,10 @@ class Call:
         return found._replace(model=self.model) if argument > 0 else found
 
     def _element(self, argument: int, flat_index: int) -> Element:
-        name, given = self.names[argument], self._given[argument]
-        index = (*map(int, np.unravel_index(flat_index, self.shape)), 0)
+        at, member = tuple(map(int, np.unravel_index(flat_index, self.shape))), 0
+        if self.has_members and argument > 0:  # The kernels take it for several arguments.
+            argument, member = 1, culprit(self.predicted[0], at)
+        name, given, index = self.names[argument], self._given[argument], (*at, member)
         place = own = tuple(min(i, n - 1) for i, n in zip(index, given.shape, strict=False))
         if self.dims and (dims := dimensions_of(self.labelled.get(name))) is not None:
             place = tuple(dict(zip(self.dims, own, strict=False)).get(each, 0) for each in dims)

@@ -1,7 +1,7 @@
 """All that anything else knows of a loss, as plain data."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, TypeAlias
 
 from fusedloss import _core
@@ -29,13 +29,14 @@ class Statistic(NamedTuple):
     """A kernel, and how its elements combine. Losses that need equal statistics share the sum.
 
     `levels` has one level for each head, if the kernel has heads. `bounds` hold every element.
+    A "covariance" is with the target, and a "count" is of the elements with the highest value.
     A user's formula has a `program`, and a sum has `terms`, each with its factor.
     """
 
     kernel: str
     parameters: tuple[float, ...] = ()
     levels: tuple[float, ...] = ()
-    reducer: Literal["total", "largest", "variance"] = "total"
+    reducer: Literal["total", "largest", "variance", "covariance", "count"] = "total"
     bounds: tuple[float, float] = (-math.inf, math.inf)
     program: Program | None = None
     terms: tuple[tuple[float, "Statistic"], ...] = ()
@@ -66,11 +67,21 @@ class Pooling(NamedTuple):
     by_column: bool = False
     # What it means that `below` is 0.
     undefined: str = "its denominator is 0"
+    # With a second denominator the value is a correlation, above/√(below·beside).
+    beside: Statistic | None = None
+    undefined_beside: str = ""
 
     @property
     def statistics(self) -> tuple[Statistic, ...]:
         """In the order in which they are stored."""
-        return tuple(each for each in (self.above, self.below, self.witness) if each is not None)
+        listed = (self.above, self.below, self.witness, self.beside)
+        return tuple(each for each in listed if each is not None)
+
+    @property
+    def denominators(self) -> dict[Statistic, str]:
+        """Each with what it means that it is 0."""
+        listed = {self.below: self.undefined, self.beside: self.undefined_beside}
+        return {each: why for each, why in listed.items() if each is not None}
 
     @property
     def is_elementwise(self) -> bool:
@@ -96,6 +107,13 @@ TARGET = Argument("y_true")
 PREDICTION = Argument("y_pred")
 
 
+class Members(NamedTuple):
+    """A prediction's last axis that is scored as one: two ends, or `fewest` members or more."""
+
+    kind: Literal["interval", "ensemble"]
+    fewest: int
+
+
 @dataclass(frozen=True, kw_only=True)
 class Measure:
     """What the engine needs to read a call's arguments and to compute a value from them."""
@@ -106,6 +124,10 @@ class Measure:
     predicted: tuple[Argument, ...] = (PREDICTION,)
     # An element's loss also reads the neighbouring heads.
     ties_heads: bool = False
+    # A target then has one value, so axes and weights are the target's.
+    members: Members | None = None
+    # It reads the prediction as the others do, whatever its last axis holds.
+    follows_others: bool = False
     # What a NaN from present inputs says of the loss.
     nan_means: str = "has no limit"
 
@@ -118,12 +140,27 @@ class Measure:
         """The length of the prediction's extra last axis, if it has one."""
         return len(self.levels) or None
 
+    @property
+    def last_axis(self) -> tuple[int, ...]:
+        """What the prediction's shape has beyond the target's: heads, or the fewest members."""
+        length = self.members.fewest if self.members else self.heads
+        return (length,) if length else ()
+
+    def beside_heads(self, heads: int | None) -> "Measure":
+        """One that `follows_others` has a kernel that is told each head's number, as a level."""
+        if not (heads and self.follows_others) or self.heads:
+            return self
+        own = self.pooling.above
+        numbered = own._replace(kernel=f"{own.kernel}_heads", levels=tuple(range(-heads, 0))[::-1])
+        return replace(self, pooling=self.pooling._replace(above=numbered))
+
 
 class Estimate(NamedTuple):
     """The statistic of the target that minimises a loss, before any link.
 
     A "quantile" has its levels as `parameters`, a "relative_median" its least divisor, and a
-    "median_of_edges" the distance to them. The last three have no formula, and are searched for.
+    "median_of_edges" the distance to them. A "distribution" is no one constant. The last three
+    have no formula, and are searched for.
     A "centre" lies among the targets, and a second argument is then its scale. A "minimum" assumes
     nothing about what the arguments mean, or about their domains.
     """
@@ -137,6 +174,7 @@ class Estimate(NamedTuple):
         "median_of_edges",
         "mean_and_variance",
         "median_and_deviation",
+        "distribution",
         "mean_and_dispersion",
         "centre",
         "minimum",
@@ -171,6 +209,8 @@ class Description(Measure):
     is_deviance: bool = False
     # The naive forecast's error that scales it in a backtest: "MAE" if it is in the target's unit.
     scaled_by: Literal["MAE", "MSE", "RMSE"] | None = None
+    # For a loss with members, what to give a model that fits each column as a head.
+    instead: str = "Pinball, with a level for each column"
     best: Literal["lowest", "highest", "zero"] = "lowest"
 
     def __post_init__(self) -> None:

@@ -39,8 +39,7 @@ def reader(target: str, *predicted: str) -> Plan:
 
 def check_present(call: Call, nan_policy: NanPolicy) -> None:
     """Raise for a bad weight, and for a missing value that the policy refuses."""
-    for k in range(len(call.predicted)):
-        _PRESENCE.check(call.only(k) if len(call.predicted) > 1 else call, nan_policy)
+    _PRESENCE.check(call, nan_policy)
 
 
 def are_finite(*arrays: Input) -> bool:

@@ -32,6 +32,7 @@ def reduced_axes(axis: Axis, ndim: int, names: tuple[Hashable, ...] | None = Non
         return ALL_AXES
     axes: Any = axis if isinstance(axis, tuple | list) else (axis,)
     if names is not None:
+        names = names[:ndim]  # Members are no axis of the call.
         for each in axes:
             if isinstance(each, str) and each not in names:
                 raise ValueError(f"axis names {each!r}, but the dimensions are {names}")

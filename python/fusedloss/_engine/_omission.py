@@ -14,7 +14,8 @@ from fusedloss._inputs import Masked, repeated
 def unpredicted_as_missing(signature: Signature, calls: Sequence[Call]) -> Sequence[Call]:
     """The calls of some models, in which "omit" leaves out what "omit_any" would.
 
-    A target is masked if any model lacks any argument for it, at any head. That takes a byte each.
+    A target is masked if any model lacks any argument for it, at any head or member. That takes
+    a byte each.
     """
     target = calls[0].target
     values = target.values if isinstance(target, Masked) else target
@@ -22,7 +23,8 @@ def unpredicted_as_missing(signature: Signature, calls: Sequence[Call]) -> Seque
     mask = np.zeros_like(values, np.bool_, shape=shape)
     for call in calls:
         for each in call.predicted:
-            _core.mark_missing(repeated(each, call.shape), mask)
+            marks = mask[..., None] if call.has_members else mask
+            _core.mark_missing(repeated(each, call.predicted_shape), marks)
     if not mask.any():
         return calls
     if isinstance(target, Masked):

@@ -21,7 +21,7 @@ def unnest(out: Any, order: int, reduction: str, call: Call) -> Outs:
     if order == 0:
         if reduction != "none":
             raise ValueError('in a plain call, out takes the array of reduction="none"')
-        return (_checked(out, "out", call),)
+        return (_checked(out, "out", call.shape),)
     count = len(call.predicted)
     outs: list[NDArray[Any] | None] = [None]
     for name, part in _parts(out, "out", ("grad", "hess")) if order == 2 else [("out", out)]:
@@ -34,7 +34,7 @@ def unnest(out: Any, order: int, reduction: str, call: Call) -> Outs:
         for k, (label, array) in enumerate(members):
             if call.scalars >> k & 1 and array is not None:
                 raise ValueError(f"{label} must be None: a scalar's derivative is a float")
-            outs.append(_checked(array, label, call))
+            outs.append(_checked(array, label, call.predicted_shape))
     return tuple(outs)
 
 
@@ -46,7 +46,7 @@ def new_output(fresh: NDArray[Any]) -> NDArray[Any]:
 
 def overwrites_inputs(outs: Outs, call: Call) -> bool:
     """Whether an output is one of the inputs itself. Any other overlap is refused."""
-    inputs = [each for each in call.arrays if each is not None]
+    inputs = [each for each in (call.target, *call.predicted, call.weight) if each is not None]
     sources = [part for each in inputs for part in (each if isinstance(each, Masked) else [each])]
     targets = [out for out in outs if out is not None]
     overwrites = False
@@ -71,15 +71,15 @@ def _parts(given: Any, name: str, form: Sequence[str]) -> list[tuple[str, Any]]:
     return [(f"{name}[{i}]", part) for i, part in enumerate(given)]
 
 
-def _checked(out: Any, name: str, call: Call) -> NDArray[Any] | None:
+def _checked(out: Any, name: str, shape: tuple[int, ...]) -> NDArray[Any] | None:
     if out is None:
         return None
     if not isinstance(out, np.ndarray) or isinstance(out, np.ma.MaskedArray):
         raise TypeError(f"{name} must be a plain NumPy array, not {type(out).__name__}")
     if out.dtype not in (np.float32, np.float64):
         raise TypeError(f"{name} must be float32 or float64 in native byte order, not {out.dtype}")
-    if out.shape != call.shape:
-        raise ValueError(f"{name} has shape {out.shape}, but must have y_pred's, {call.shape}")
+    if out.shape != shape:
+        raise ValueError(f"{name} has shape {out.shape}, but must have the result's, {shape}")
     if not out.flags.forc and _may_overlap_itself(out):
         raise ValueError(f"elements of {name} may share memory: pass an ordinary array or slice")
     if not out.flags.writeable:

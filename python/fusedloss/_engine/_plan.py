@@ -63,8 +63,8 @@ class Plan:
         choice("undefined", undefined, UNDEFINED)
         self.models, self.undefined = models, undefined
         self.model_axes = () if models is None else (len(models),)
-        self.measures = dict(measures)
-        self.signature = Signature(self.measures)
+        self.signature = Signature(measures)
+        self.measures = {n: m.beside_heads(self.signature.heads) for n, m in measures.items()}
         rules = [each.pooling for each in self.measures.values()]
         self.statistics = list(dict.fromkeys(each for rule in rules for each in rule.statistics))
         self.by_column = any(rule.by_column for rule in rules)
@@ -271,10 +271,9 @@ class Plan:
         for name, model in self._to_refuse(values):
             measure, own = self.measures[name], states[:, model] if kept else states
             # Each kind of state ends with the sum that is divided.
-            below = own[self.fields[measure.pooling.below]][-2:].any(axis=0)
+            below = [own[self.fields[s]][-2:].any(axis=0) for s in measure.pooling.denominators]
             title = _title(measure, self.models[model] if self.models else None)
-            filled = np.asarray(own[0] > 0)
-            _refuse_nan(measure, title, filled, np.asarray(below), nan_policy, origin)
+            _refuse_nan(measure, title, np.asarray(own[0] > 0), below, nan_policy, origin)
         return values
 
     def _pooled(self, states: Floats, kept: int, nan_policy: NanPolicy) -> dict[str, Any]:
@@ -330,9 +329,10 @@ class Plan:
         call = calls[model]
         measure = self.measures[name]
         axes = 1 if measure.pooling.by_column and len(call.shape) > 1 else ALL_AXES
-        present, below = _divisors(measure.pooling.below).scaled(call, axes, nan_policy).mantissas
+        divisors = _divisors(*measure.pooling.denominators)
+        present, *below = divisors.scaled(call, axes, nan_policy).mantissas
         title = _title(measure, call.model)
-        _refuse_nan(measure, title, np.asarray(present > 0), np.asarray(below != 0), nan_policy)
+        _refuse_nan(measure, title, np.asarray(present > 0), [b != 0 for b in below], nan_policy)
 
     def _to_refuse(self, values: Mapping[str, Any]) -> list[tuple[str, int]]:
         """Which of the fully reduced values are NaN, each with its model's number."""
@@ -376,9 +376,8 @@ class Plan:
 
 
 @functools.lru_cache(maxsize=16)
-def _divisors(below: Statistic | None) -> Plan:
-    statistics = {"weight": _ONE, "below": below or _ONE}
-    measures = {name: Measure(name=name, pooling=Pooling(s)) for name, s in statistics.items()}
+def _divisors(*below: Statistic) -> Plan:
+    measures = {s.kernel: Measure(name=s.kernel, pooling=Pooling(s)) for s in (_ONE, *below)}
     return Plan(measures, scaled=True)
 
 
@@ -386,21 +385,22 @@ def _refuse_nan(
     measure: Measure,
     title: str,
     filled: NDArray[np.bool_],
-    divides: NDArray[np.bool_],
+    divides: list[Any],
     nan_policy: NanPolicy,
     origin: tuple[int, ...] = (),
 ) -> None:
-    """From whether each column has any weight, and a denominator other than 0."""
+    """From whether each column has any weight, and each denominator other than 0."""
     why = None
+    reasons = zip(measure.pooling.denominators.values(), map(np.asarray, divides), strict=True)
+    zero = next(((reason, ~each) for reason, each in reasons if not each.all()), None)
     if not (origin or filled.any()):
         why = "the input is empty, or every element has weight 0 or is omitted"
     elif not measure.pooling.by_column:
-        why = None if divides.any() else measure.pooling.undefined
+        why = zero[0] if zero and zero[1].all() else None
     elif not filled.all():
         why = f"every element of {_first_column(~filled, origin)} has weight 0 or is omitted"
-    elif not divides.all():
-        where = f" in {_first_column(~divides, origin)}" if divides.ndim else ""
-        why = measure.pooling.undefined + where
+    elif zero:
+        why = zero[0] + (f" in {_first_column(zero[1], origin)}" if zero[1].ndim else "")
     if why:
         raise ValueError(f"{title} is a mean of nothing here: {why}")
     if nan_policy != "propagate":

@@ -80,6 +80,8 @@ def by_row(name: str, given: Any, count: int, heads: int = 0, *, or_scalar: bool
 @functools.lru_cache(maxsize=64)
 def _plan_of(loss: Description) -> Plan:
     check_request(loss, 1, "mean", "raise")
+    if loss.members:
+        raise TypeError(f"a linear model can't fit {loss.name}: use {loss.instead}")
     first, *further = loss.predicted
     # Only a spread can be held fixed, and a variance, a scale or the like has a lower edge.
     if any(each.lowest == -math.inf for each in further):

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, cast
 
-from fusedloss._engine._description import ANY_MEANING, Argument, Measure
+from fusedloss._engine._description import ANY_MEANING, Argument, Measure, Members
 
 _ORDINALS = ("the prediction", "the third array", "the fourth array")
 
@@ -17,7 +17,11 @@ class Signature:
             raise ValueError(f"{found}: evaluate them in separate calls")
         first = next(iter(measures.values()))
         predicted = shared_arguments(measures.values())
-        self.heads = first.heads
+        self.heads = next((each.heads for each in measures.values() if each.heads), None)
+        members = (each.members for each in measures.values() if each.members)
+        self.members = max(members, default=None)
+        self.has_last_axis = bool(self.heads or self.members)
+        self.takes_any_shape = all(each.follows_others for each in measures.values())
         self.ties_heads = any(each.ties_heads for each in measures.values())
         self.count = len(predicted)
         self.names = (first.target.name, *(each.name for each in predicted), "sample_weight")
@@ -33,6 +37,13 @@ class Signature:
                     raise ValueError(
                         f"the losses take {argument.name} in different places: rename it in one"
                     )
+
+    def members_in(self, target: tuple[int, ...], prediction: tuple[int, ...]) -> Members | None:
+        """What the last axis of a prediction of this shape holds, if its numbers are members."""
+        if self.takes_any_shape and not self.heads:
+            is_longer = len(prediction) > len(target) and prediction != (*target, 1)
+            return Members("ensemble", 1) if is_longer else None
+        return self.members
 
     def gather(
         self, y_pred: Any, further: tuple[Any, ...], named: Mapping[str, Any]
@@ -66,6 +77,12 @@ class Signature:
         return (y_pred, *map(given.get, range(1, self.count)))
 
 
+def _form(measure: Measure) -> str:
+    if measure.members:
+        return f"an {measure.members.kind}"
+    return f"{measure.heads} heads" if measure.heads else "one head"
+
+
 def _reading(argument: Argument) -> str:
     return ("the logarithm of " if argument.link == "log" else "") + argument.meaning
 
@@ -87,8 +104,7 @@ def shared(readers: list[Argument]) -> Argument:
 
 def disagreement(labelled: Sequence[tuple[str, Measure]]) -> str | None:
     """How two of the measures read an array differently, if any do."""
-    heads = {f"{m.heads} heads" if m.heads else "one head": label for label, m in labelled}
-    readings = [("y_pred", heads)]
+    readings = [("y_pred", {_form(m): label for label, m in labelled if not m.follows_others})]
     for k, ordinal in enumerate(_ORDINALS):
         readers = [(label, m.predicted[k]) for label, m in labelled if len(m.predicted) > k]
         readings.append(

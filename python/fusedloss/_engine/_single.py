@@ -49,7 +49,7 @@ def with_shortcut(order: int) -> Callable[[_Method], _Method]:
 def shortcut_attributes(plan: Plan) -> dict[str, Any]:
     """What the shortcut looks for on a loss. It takes only arrays of one shape, reduced whole."""
     return {
-        "_shortcut_plan": None if plan.by_column or plan.signature.heads else plan.handle,
+        "_shortcut_plan": None if plan.by_column or plan.signature.has_last_axis else plan.handle,
         "_predicted_names": tuple(map(sys.intern, plan.signature.names[1:-1])),
     }
 

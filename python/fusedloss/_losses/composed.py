@@ -206,6 +206,7 @@ class Sum(_Composed):
             target=shared([part.target for part in parts]),
             predicted=shared_arguments(parts),
             ties_heads=any(part.ties_heads for part in parts),
+            members=max((part.members for part in parts if part.members), default=None),
             estimates=_estimate_of(parts),
             curvature=parts[0].curvature if len(parts) == 1 else "measured",
             of_residual=all(part.of_residual for part in parts),
@@ -219,7 +220,7 @@ class Sum(_Composed):
         )
         return (
             _as_quantile(described)
-            if is_linear and len(parts) > 1 and not described.heads
+            if is_linear and len(parts) > 1 and not described.last_axis
             else described
         )
 

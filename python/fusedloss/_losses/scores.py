@@ -3,6 +3,7 @@
 from typing import Any, ClassVar, Literal
 
 from fusedloss._engine._description import (
+    ANY_MEANING,
     Argument,
     Description,
     Pooling,
@@ -15,6 +16,8 @@ TARGET_VARIANCE = Statistic("target", reducer="variance")
 RESIDUAL_VARIANCE = Statistic("residual", reducer="variance")
 LARGEST_ERROR = ABSOLUTE._replace(reducer="largest")
 RESIDUAL = Statistic("residual")
+
+_FINITE_TARGET = Argument("y_true", "a finite target")
 
 
 class _Score(Loss):
@@ -34,7 +37,7 @@ class _Score(Loss):
             by_column=True,
             undefined="the target is constant",
         )
-        return self._score(pooling, target=Argument("y_true", "a finite target"), best="highest")
+        return self._score(pooling, target=_FINITE_TARGET, best="highest")
 
 
 class R2(_Score):
@@ -59,6 +62,46 @@ class ExplainedVariance(_Score):
 
     def _describe(self) -> Description:
         return self._share_of_variance(RESIDUAL_VARIANCE, SQUARED)
+
+
+class Correlation(_Score):
+    """Pearson's correlation of y and p. With `axis=None`, the mean of the columns' correlations.
+
+    Examples:
+        >>> fl.Correlation()([1, 2, 3, 4], [1, 3, 2, 4])
+        0.8
+    """
+
+    def _describe(self) -> Description:
+        pooling = Pooling(
+            Statistic("prediction", reducer="covariance"),
+            TARGET_VARIANCE,
+            beside=Statistic("prediction", reducer="variance"),
+            by_column=True,
+            undefined="the target is constant",
+            undefined_beside="the prediction is constant",
+        )
+        predicted = (Argument("y_pred", "a finite prediction"),)
+        return self._score(pooling, target=_FINITE_TARGET, predicted=predicted, best="highest")
+
+
+class Count(_Score):
+    """The number of targets that counted: neither omitted, nor of weight 0.
+
+    `y_pred` may have a last axis of heads, ends or members, so this goes beside any other loss.
+
+    Examples:
+        >>> fl.Count()([1, np.nan, 5], [2, 4, 6], nan_policy="omit")
+        2.0
+    """
+
+    def _describe(self) -> Description:
+        return self._score(
+            Pooling(Statistic("counted", reducer="count")),
+            predicted=(Argument("y_pred", meaning=ANY_MEANING, power=None),),
+            follows_others=True,
+            best="highest",
+        )
 
 
 class MaxError(_Score):

@@ -2,8 +2,8 @@
 
     _takes: ClassVar[Literal["variance"]]
 
-That is "y_pred" for one predicted argument, "heads" if it may have several heads, "score", or the
-name of the second predicted argument. A class with none, like `Loss`, takes any arguments.
+That is "y_pred" for one predicted argument, "heads" if it may have heads or members, "score", or
+the name of the second predicted argument. A class with none, like `Loss`, takes any arguments.
 """
 
 # A last overload is often a fallback, which overlaps the others by design.

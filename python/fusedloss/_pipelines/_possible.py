@@ -31,10 +31,14 @@ def check_possible(plan: Plan, states: Floats, places: dict[Statistic, str]) -> 
         if statistic.reducer == "largest":
             _refuse(fields[0] < 0, f"{where} is negative")
             sizes[statistic] = fields[0]
-        elif statistic.reducer == "variance":
+        elif statistic.reducer == "count":
+            whole = (fields >= 0) & (fields % 1 == 0) | np.isnan(fields[0])
+            _refuse(~whole.all(axis=0), f"{where} is no count")
+        elif statistic.reducer in ("variance", "covariance"):
             own = _sum_of_magnitudes(f"the weight in {where}", fields[:2])
             _refuse(_exceeds(own, weight) | _exceeds(weight, own), f"{where} has another weight")
-            _sum_of_magnitudes(f"the sum of squares in {where}", fields[4:])
+            if statistic.reducer == "variance":
+                _sum_of_magnitudes(f"the sum of squares in {where}", fields[4:])
         elif statistic.bounds[0] >= 0:
             total = _sum_of_magnitudes(where, fields)
             ceiling = statistic.bounds[1] + _UNDERFLOW

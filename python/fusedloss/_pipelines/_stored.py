@@ -26,8 +26,10 @@ JSON. A reader refuses whatever it doesn't know.
 
 A statistic is {kind: fields}, and a field lists its value in each cell, group by group. The fields
 of a "total" are a sum and its rounding error. "largest" has one field. "spread" has a weight, a
-mean and a sum of squared deviations, each with its rounding error. Numbers that JSON lacks are the
-strings "inf", "-inf" and "nan".
+mean and a sum of squared deviations, each with its rounding error. A "joint spread" has the
+prediction's mean and a sum of products in their place, and then the target's mean. A "count" has
+the number of the last head that counted, or 1 without heads, and that head's count. Numbers that
+JSON lacks are the strings "inf", "-inf" and "nan".
 
 Version 1 had the shape alone as `columns`, null or {type, labels} as `groups`, and `weight` and
 `sums` directly in `data`. It had no `undefined`.
@@ -55,6 +57,7 @@ FORMAT = "fusedloss.Accumulator"
 VERSION = 2
 
 _KINDS = {"total": "total", "largest": "largest", "variance": "spread"}  # By reducer.
+_KINDS |= {"covariance": "joint spread", "count": "count"}
 _NON_FINITE = {"inf": math.inf, "-inf": -math.inf, "nan": math.nan}
 
 

@@ -129,7 +129,7 @@ def value_and_grad(
     columns = (leader if is_lazy_array(leader) else sample).shape[1:]
     if "y_pred" in blocks.scalars and described.heads:
         columns += (described.heads,)
-    size = sum(blocks.down) * math.prod(columns)  # NaN if unknown.
+    size = sum(blocks.down) * math.prod(columns[: arguments.ndim - 1])  # NaN if unknown.
 
     whole: Whole | TaskRef
     keeps_all = sample_weight is None and nan_policy in ("raise", "propagate")

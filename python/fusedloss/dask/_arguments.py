@@ -68,10 +68,13 @@ class Arguments:
     @property
     def ndim(self) -> int:
         """How many axes `axis` counts among."""
-        return self._ndim_of("y_pred") or self._ndim_of("y_true") + bool(self._signature.heads)
+        signature, own, target = self._signature, self._ndim_of("y_pred"), self._ndim_of("y_true")
+        if own and (signature.members or (signature.takes_any_shape and own > target)):
+            return own - 1
+        return own or target + bool(signature.heads)
 
     def blocks(self) -> Blocks:
-        return Blocks(self.flat, self._own_axes, heads=bool(self._signature.heads))
+        return Blocks(self.flat, self._own_axes, heads=self._signature.has_last_axis)
 
     def _ndim_of(self, role: str) -> int:
         shown = self.flat | self._samples

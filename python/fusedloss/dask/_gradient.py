@@ -41,7 +41,7 @@ def gradients(
     """The part's gradient by each predicted argument."""
     call = _call(loss, **part)
     room = (
-        None if call.scalars >> k & 1 else np.empty(call.shape, dtype)
+        None if call.scalars >> k & 1 else np.empty(call.predicted_shape, dtype)
         for k in range(len(call.predicted))
     )
     found = gradient_of_part(loss._plan, call, nan_policy, whole, (None, *room))

@@ -37,6 +37,8 @@ def refuse_unfit(loss: Loss) -> None:
     location, *further = described.predicted
     if not described.differentiable:
         why = "a score with no gradient: fit a loss, such as MSE(), and score the model with this"
+    elif described.members:
+        why = f"which scores an {described.members.kind} as a whole: use {described.instead}"
     elif location.lowest >= 0 and location.link != "log":
         why = 'as X @ coef can\'t be kept positive: use link="log"'
     elif len(further) > 1 or (further and further[0].lowest < 0):

@@ -6,8 +6,17 @@ from functools import singledispatch
 
 import numpy as np
 
-from fusedloss._losses import dispersion, likelihood, quantile, relative, residual, scores
+from fusedloss._losses import (
+    dispersion,
+    forecasts,
+    likelihood,
+    quantile,
+    relative,
+    residual,
+    scores,
+)
 from fusedloss._losses.loss import Loss
+from fusedloss.reference import _members
 from fusedloss.reference._dispersion import gamma, negative_binomial
 from fusedloss.reference._problem import Point
 from fusedloss.reference._special import (
@@ -59,6 +68,20 @@ def _residual(
     loss: scores.Bias | scores.MaxError | scores.R2 | scores.ExplainedVariance, x: Point
 ) -> Terms:
     return (x.r,)
+
+
+@formula.register
+def _present(loss: scores.Count | scores.Correlation, x: Point) -> Terms:
+    return (np.ones(x.y.shape),)
+
+
+@formula.register
+def _coverage(loss: forecasts.Coverage, x: Point) -> Terms:
+    return _members.coverage(x)
+
+
+formula.register(forecasts.IntervalScore, _members.interval_score)
+formula.register(forecasts.EnsembleCRPS, _members.ensemble_crps)
 
 
 @formula.register

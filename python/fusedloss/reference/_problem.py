@@ -16,7 +16,10 @@ Precision = type[np.float32] | type[np.float64]
 
 @dataclass(frozen=True)
 class Point:
-    """Float64 arrays of the prediction's shape. A missing value is NaN; `w` is 0 if left out."""
+    """Float64 arrays of the prediction's shape. A missing value is NaN; `w` is 0 if left out.
+
+    Only `p` and `r` have an axis of members, if there is one.
+    """
 
     loss: Loss
     call: Call
@@ -41,8 +44,12 @@ class Point:
     @property
     def missing(self) -> Array:
         """The elements that count and lack an argument."""
-        lacking = np.isnan([self.y, self.p, *self.further]).any(axis=0)
-        return np.asarray((self.w > 0) & lacking)
+        return self.counted_with(np.isnan)
+
+    def counted_with(self, test: np.ufunc) -> Array:
+        """The elements that count, and have an argument or a member that passes the test."""
+        found = (_in_any(test(each), self.y.ndim) for each in (self.y, self.p, *self.further))
+        return np.asarray((self.w > 0) & np.any(list(found), axis=0))
 
     def require(self, argument: str, holds: Array, need: str) -> None:
         """Raise for the first element that counts, is present and is outside the domain."""
@@ -72,34 +79,45 @@ def read(loss: Loss, call: Call, reduction: str, axis: Axis, nan_policy: str) ->
     check_request(loss._description, 0, reduction, nan_policy)
     reduced = call.reduced_axes(axis)
 
-    y, p, *further, w = (
+    p = as_float64(call.predicted[0])
+    y, *further, w = (
         np.broadcast_to(1.0 if array is None else as_float64(array), call.shape)
-        for array in call.arrays
+        for array in (call.target, *call.predicted[1:], call.weight)
     )
     refuse(call, -1, ~(w >= 0) | np.isinf(w), "weights must be finite and ≥ 0")
     if nan_policy == "omit":
         w = np.where(np.isnan(y), 0.0, w)
     if nan_policy == "omit_any":
-        lacking = np.isnan([y, p, *further]).any(axis=0)
+        lacking = np.any([_in_any(np.isnan(each), y.ndim) for each in (y, p, *further)], axis=0)
         if loss._description.heads:
             lacking = lacking.any(axis=-1, keepdims=True)
         w = np.where(lacking, 0.0, w)
     if nan_policy != "propagate":
         for argument, values in enumerate((y, p, *further)):
-            refuse(call, argument, (w > 0) & np.isnan(values), f"nan_policy is {nan_policy!r}")
+            lacking = _in_any(np.isnan(values), y.ndim)
+            refuse(call, argument, (w > 0) & lacking, f"nan_policy is {nan_policy!r}")
 
-    single = all(_fits_float32(array) for array in call.arrays if array is not None)
+    arrays = (call.target, *call.predicted, call.weight)
+    single = all(_fits_float32(array) for array in arrays if array is not None)
     with np.errstate(all="ignore"):
-        point = Point(
-            loss, call, y, p, np.asarray(p - y), tuple(further), w, 2.0**-23 if single else 2.0**-52
-        )
+        r = np.asarray(p - along_members(y, p))
+        point = Point(loss, call, y, p, r, tuple(further), w, 2.0**-23 if single else 2.0**-52)
     return Problem(
         point,
         reduction,
-        axes=tuple(i for i in range(p.ndim) if reduced >> i & 1),
+        axes=tuple(i for i in range(y.ndim) if reduced >> i & 1),
         arithmetic=np.float32 if single else np.float64,
         elementwise=np.float32 if single or is_single(call.predicted[0]) else np.float64,
     )
+
+
+def along_members(each: Array, like: Array) -> Array:
+    """What belongs to an element, with an axis for the members if `like` has one."""
+    return each[..., None] if np.ndim(like) > each.ndim else each
+
+
+def _in_any(marked: Array, ndim: int) -> Array:
+    return np.asarray(marked.any(axis=-1) if marked.ndim > ndim else marked)
 
 
 def refuse(call: Call, argument: int, bad: Array, reason: str) -> None:

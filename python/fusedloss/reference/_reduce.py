@@ -8,10 +8,10 @@ import numpy as np
 from fusedloss._losses.composed import Custom, Sum
 from fusedloss._losses.relative import RMSLE, WAPE
 from fusedloss._losses.residual import RMSE
-from fusedloss._losses.scores import R2, ExplainedVariance, MaxError
+from fusedloss._losses.scores import R2, Correlation, Count, ExplainedVariance, MaxError
 from fusedloss.reference._custom import custom_terms
 from fusedloss.reference._formulas import formula
-from fusedloss.reference._problem import Point, Problem, refuse
+from fusedloss.reference._problem import Point, Problem, along_members, refuse
 from fusedloss.reference._special import Array, Number, Sized, add, log_ratio
 
 _EXPLAINED = (R2, ExplainedVariance)
@@ -47,20 +47,24 @@ class Slices:
         _, exponent = np.frexp(self.max(np.where(np.isfinite(values), abs(values), 0.0)))
         return np.asarray(np.ldexp(0.5, exponent))
 
-    def variance(self, values: Array) -> Array:
+    def centred(self, values: Array) -> Array:
         """Exactly 0 for a constant, and undisturbed by a large offset."""
-        centred = values - self.mean(values)
-        spread = self.mean((centred - self.mean(centred)) ** 2)
-        return np.where(self.max(values) == -self.max(-values), 0.0, spread)
+        rough = values - self.mean(values)
+        return np.where(self.max(values) == -self.max(-values), 0.0, rough - self.mean(rough))
+
+    def variance(self, values: Array) -> Array:
+        return self.mean(self.centred(values) ** 2)
 
 
 def solve(problem: Problem) -> list[Sized]:
     """The value, the gradient by each predicted argument, and the Hessian by each."""
     x, reduction = problem.point, problem.reduction
-    by_column = len(problem.axes) == x.p.ndim and isinstance(x.loss, _EXPLAINED)
+    by_column = len(problem.axes) == x.y.ndim and isinstance(x.loss, (*_EXPLAINED, Correlation))
     slices = Slices(x.w, problem.axes[:1] if by_column else problem.axes)
     with np.errstate(all="ignore"):
         terms = _terms(x)
+        if isinstance(x.loss, Count):
+            return [add(slices.kept(terms[0].value).sum(problem.axes))]
         if reduction == "mean":
             # A mean doesn't depend on the unit of the weights, so keep products with them in range.
             w = x.w / slices.unit(x.w) / 2.0 ** x.w.size.bit_length()
@@ -69,10 +73,12 @@ def solve(problem: Problem) -> list[Sized]:
             value, derivatives, divisor = _mean(x, slices, terms)
             empty = (slices.sum(1.0) == 0) | (divisor == 0)
         else:
-            value, *derivatives = (term.each(lambda part: x.w * part) for term in terms)
+            value, *derivatives = (
+                term.each(lambda part: along_members(x.w, part) * part) for term in terms
+            )
             empty = np.asarray(False)
         unused = (x.w == 0) | empty
-        derivatives = [d.each(lambda part: np.where(unused, 0.0, part)) for d in derivatives]
+        derivatives = [_replaced(unused, 0.0, d) for d in derivatives]
         derivatives = [
             d.each(np.sum) if x.call.scalars >> i % len(x.call.predicted) & 1 else d
             for i, d in enumerate(derivatives)
@@ -82,12 +88,16 @@ def solve(problem: Problem) -> list[Sized]:
         if reduction == "sum":
             value = terms[0].each(slices.sum)
 
-        if len(problem.axes) == x.p.ndim and (empty.any() or empty.size == 0):
+        if len(problem.axes) == x.y.ndim and (empty.any() or empty.size == 0):
             raise ValueError(f"{x.name} is a mean of nothing here")
         if (np.isnan(value.value) & ~empty).any() and not x.missing.any():
             raise ValueError(f"{x.name} has no limit here: infinite terms cancel")
         value = value.each(lambda part: np.where(empty, np.nan, part).squeeze(slices.axes))
         return [value.each(np.mean) if by_column else value, *derivatives]
+
+
+def _replaced(where: Array, number: float, term: Sized) -> Sized:
+    return term.each(lambda part: np.where(along_members(where, part), number, part))
 
 
 def _terms(x: Point) -> list[Sized]:
@@ -97,11 +107,15 @@ def _terms(x: Point) -> list[Sized]:
         terms = custom_terms(x.loss, x) if isinstance(x.loss, Custom) else _of_sum(x.loss, x)
         outside = (x.w > 0) & ~missing & np.isnan(terms[0].value)
         refuse(x.call, 1, outside, f"there {x.name} {x.loss._description.nan_means}")
-        return [term.each(lambda part: np.where(missing, np.nan, part)) for term in terms]
+        return [_replaced(missing, np.nan, term) for term in terms]
 
     terms = [term if isinstance(term, Sized) else add(term) for term in formula(x.loss, x)]
-    terms = [term.each(lambda part: np.where(missing, np.nan, part)) for term in terms]
-    undecided = np.isinf(x.y) & (x.y == x.p) | np.isinf(x.r) & np.isposinf(x.further).any(axis=0)
+    terms = [_replaced(missing, np.nan, term) for term in terms]
+    if x.call.has_members or isinstance(x.loss, Count | Correlation):
+        undecided = np.zeros((), bool)  # Their formulas tell.
+    else:
+        undecided = np.isinf(x.y) & (x.y == x.p)
+        undecided |= np.isinf(x.r) & np.isposinf(x.further).any(axis=0)
     no_limit = (x.w > 0) & ~missing & (undecided | np.isnan(terms[0].value))
     refuse(x.call, 1, no_limit, f"{x.name} has no limit there")
     if len(terms) == 1:
@@ -121,12 +135,13 @@ def _terms(x: Point) -> list[Sized]:
 
 def _of_sum(loss: Sum, x: Point) -> list[Sized]:
     count = len(x.further) + 1
-    totals = np.zeros((1 + 2 * count, 2, *x.p.shape))
+    totals = [np.zeros((2, *shape)) for shape in (x.y.shape, *[x.p.shape] * 2 * count)]
     for factor, term in loss.terms:
         own = len(term._description.predicted)
         places = [0, *range(1, 1 + own), *range(1 + count, 1 + count + own)]
         found = _terms(replace(x, loss=term, further=x.further[: own - 1]))
-        totals[places] += factor * np.array([np.broadcast_arrays(*each, x.p)[:2] for each in found])
+        for place, each in zip(places, found, strict=True):
+            totals[place] += factor * np.array(np.broadcast_arrays(*each, totals[place][0])[:2])
     return [Sized(*map(np.asarray, total)) for total in totals]
 
 
@@ -135,8 +150,13 @@ def _mean(x: Point, slices: Slices, terms: list[Sized]) -> tuple[Sized, list[Siz
     loss, values, divisor = x.loss, terms[0].value, slices.sum(1.0)
     if isinstance(loss, MaxError):
         return add(slices.max(abs(values))), [], divisor
-    if isinstance(loss, (*_EXPLAINED, WAPE)):
+    if isinstance(loss, (*_EXPLAINED, Correlation, WAPE)):
         x.require("y_true", np.isfinite(x.y), "a finite target")
+    if isinstance(loss, Correlation):
+        x.require("y_pred", np.isfinite(x.p), "a finite prediction")
+        y, p = (slices.centred(each / slices.unit(each)) for each in (x.y, x.p))
+        divisor = np.sqrt(slices.mean(y * y)) * np.sqrt(slices.mean(p * p))
+        return Sized(slices.mean(y * p) / divisor, np.ones(divisor.shape)), [], divisor
     if isinstance(loss, _EXPLAINED):
         unit = slices.unit(x.y)
         values = values / unit
@@ -150,7 +170,7 @@ def _mean(x: Point, slices: Slices, terms: list[Sized]) -> tuple[Sized, list[Siz
 
     share = x.w / divisor
     value = terms[0].each(lambda part: slices.sum(part) / divisor)
-    derivatives = [term.each(lambda part: share * part) for term in terms[1:]]
+    derivatives = [term.each(lambda part: along_members(share, part) * part) for term in terms[1:]]
     if isinstance(loss, WAPE):
         derivatives[1] = terms[2]  # 0, whatever the divisor is.
     if isinstance(loss, RMSE | RMSLE):

@@ -119,7 +119,7 @@ def judge(problem: Problem, results: list[Any]) -> Report:
     by = ["", *(f" by {name}" for name in x.call.names[2:-1])]
     names = ["value", *(kind + each for kind in ("gradient", "Hessian") for each in by)]
     # The reference may overflow before it divides, where the kernels don't.
-    has_infinity = (np.isinf([x.y, x.p, *x.further]) & (x.w > 0)).any()
+    has_infinity = x.counted_with(np.isinf).any()
     ceiling = np.inf if has_infinity else 1e280
     expected, comparisons = solve(problem), []
     with np.errstate(all="ignore"):

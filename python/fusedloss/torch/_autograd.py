@@ -66,8 +66,10 @@ def _scaled(gradient: Tensor, incoming: Tensor, factor: float) -> Tensor:
 
 
 def _by_target(by_input: Tensor, recipe: Recipe, shape: torch.Size) -> Tensor:
-    """A loss of input − target has opposite gradients, and all heads share one target."""
-    return (by_input.sum(-1) if recipe.loss._description.heads else by_input).neg().reshape(shape)
+    """A loss of input − target has opposite gradients, and heads or members share one target."""
+    return (
+        (by_input.sum(-1) if recipe.loss._description.last_axis else by_input).neg().reshape(shape)
+    )
 
 
 class _Fused(torch.autograd.Function):
@@ -93,6 +95,8 @@ class _Fused(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, incoming: Tensor) -> tuple[Tensor | None, ...]:
         recipe, wanted = ctx.recipe, ctx.needs_input_grad[1:]
+        if incoming.ndim and recipe.loss._description.members:
+            incoming = incoming.unsqueeze(-1)
         if torch.is_grad_enabled():  # create_graph=True
             ctx.unclaimed.clear()
             if recipe.twin:

@@ -61,7 +61,7 @@ def value(recipe: Recipe, operands: Operands) -> Tensor:
     arrays, keywords = _arguments(recipe, operands)
     if recipe.reduction != "none" or operands[0].numel() < _FEWEST_IN_PLACE:
         return result(recipe, recipe.loss(*arrays, **keywords))
-    losses, out = _room_like(operands[0])
+    losses, out = _room_like(_one_a_value(recipe, operands[0]))
     recipe.loss(*arrays, **keywords, out=out)
     return result(recipe, losses)
 
@@ -77,9 +77,9 @@ def value_and_gradients(recipe: Recipe, operands: Operands) -> tuple[Any, list[T
     check_request(loss._description, 1, reduction, nan_policy)
     call = loss._plan.call(target, input, tuple(further), {}, keywords.get("sample_weight"))
     arrays = [reduction == "none", *(not call.scalars >> k & 1 for k in range(len(call.predicted)))]
-    tensors, outs = zip(
-        *(_room_like(operands[0]) if a else (None, None) for a in arrays), strict=True
-    )
+    likes = [_one_a_value(recipe, operands[0]), *[operands[0]] * len(call.predicted)]
+    rooms = (_room_like(like) if a else (None, None) for a, like in zip(arrays, likes, strict=True))
+    tensors, outs = zip(*rooms, strict=True)
     found, derivatives = compute(loss._plan, call, 1, reduction, None, nan_policy, outs)
     pairs = zip(tensors[1:], _each(derivatives), strict=True)
     gradients = [_copied(each) if tensor is None else tensor for tensor, each in pairs]
@@ -115,6 +115,11 @@ def _arguments(recipe: Recipe, operands: Operands) -> tuple[list[Any], dict[str,
     if weight is not None:
         keywords["sample_weight"] = view(weight)
     return arrays, keywords
+
+
+def _one_a_value(recipe: Recipe, input: Tensor) -> Tensor:
+    """The input, less any axis of members."""
+    return input.select(-1, 0) if recipe.loss._description.members else input
 
 
 def _room_like(input: Tensor) -> tuple[Tensor, Any]:

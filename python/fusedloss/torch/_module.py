@@ -108,7 +108,7 @@ class Loss(torch.nn.Module, metaclass=Public):
         if needs_grad(weight):
             raise ValueError("sample_weight requires grad, but has no gradient: detach it")
         # Where elements have their own incoming gradients, autograd must see the broadcasting.
-        if not input.ndim:
+        if not input.ndim and not described.members:
             heads = (described.heads,) if described.heads else ()
             input = input.expand(as_input("target", target).shape + heads)
         if self.reduction == "none":

@@ -33,6 +33,8 @@ def best_constant(
     described = loss._description
     if not described.differentiable:
         raise TypeError(f"{type(loss).__name__} is a score, with no gradient and no best constant")
+    if described.members and not _estimates(loss, "quantile"):
+        raise TypeError(f"{loss!r} has no one best constant: take that of {described.instead}")
     refusal = ValueError(
         f"{loss!r} has no best constant: y_true holds infinite values, or the loss is infinite"
     )
@@ -45,7 +47,7 @@ def best_constant(
         sample, defined = read(MAE(), y_true, sample_weight, axis, nan_policy)
         refusal = error
     if not len(sample.values):
-        nothing = np.empty((0, described.heads) if described.heads else 0)
+        nothing = np.empty((0, *described.last_axis))
         parts = [nothing] * len(described.predicted)
     else:
         # Elements of weight 0 may hold anything, and infinite targets are judged by the result.

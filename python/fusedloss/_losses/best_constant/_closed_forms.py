@@ -33,7 +33,7 @@ def closed_form(loss: Description, sample: Targets) -> Constants | None:
     if statistic not in _FORMULAS:
         return None
     found: Any = _FORMULAS[statistic](sample, *parameters)
-    if statistic == "quantile" and not loss.heads:
+    if statistic == "quantile" and not loss.last_axis:
         found = found[:, 0]
     # A loss may take negative targets, and yet only a positive prediction.
     lowest = loss.predicted[0].lowest
