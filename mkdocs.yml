@@ -19,6 +19,7 @@ nav:
   - inputs.md
   - choosing.md
   - pipelines.md
+  - backtest.md
   - metrics.md
   - torch.md
   - linear.md
