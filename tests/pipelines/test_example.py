@@ -3,10 +3,10 @@
 import runpy
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import fusedloss as fl
-from pipelines.common import assert_same
 
 pq = pytest.importorskip("pyarrow.parquet")
 pytest.importorskip("tqdm")
@@ -18,13 +18,28 @@ def example():
 
 
 def test_it_finds_the_bad_store(example, capsys):
-    scores = example["main"](["--rows", "5000", "--stores", "20"])
-    assert scores["group"][scores["rmse"].argmax()] == 7
-    assert "scoring: 100%" in capsys.readouterr().err
+    example["main"](["--rows", "5000", "--stores", "30"])
+    printed = capsys.readouterr()
+    worst = printed.out.partition("The worst by store:\n")[2].splitlines()[1]
+    assert worst.split()[:3] == ["Leeds", "7", "candidate"]
+    assert "scoring: 100%" in printed.err
 
 
-def test_streaming_equals_one_call(example, tmp_path):
+@pytest.mark.parametrize("keys", [["store", "week"], ["week"]])
+def test_streaming_equals_one_call(example, tmp_path, keys):
     example["generate"](tmp_path, 5000, 300, batch_rows=700)
     table = pq.read_table(tmp_path)
-    whole = fl.evaluate(example["LOSSES"], table["sales"], table["forecast"], groups=table["store"])
-    assert_same(example["score"](tmp_path), whole)
+    whole = fl.evaluate(
+        example["LOSSES"],
+        table["sales"],
+        {model: table[model] for model in example["MODELS"]},
+        groups=table.select(keys),
+        nan_policy="omit_any",
+        undefined="nan",
+    )
+    streamed = example["score"](tmp_path).result(by=keys)
+    assert list(streamed) == [*keys, "model", *example["LOSSES"]]
+    for name in (*keys, "model"):
+        np.testing.assert_array_equal(streamed[name], whole[name], strict=True)
+    for name in example["LOSSES"]:
+        np.testing.assert_allclose(streamed[name], whole[name], rtol=1e-12, atol=1e-12)
