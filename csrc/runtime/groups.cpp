@@ -29,9 +29,12 @@ class GroupSweep {
       return;
     parts_ = std::bit_floor(std::min({std::max<size_t>(affordable, size_ >= 16 * cells_ ? 2 : 1),
                                       size_ / smallest_task + 1, most_parts}));
-    // Every band works out every element, so there are no more than the threads can take at once.
+    // Every band works out every element, so there are no more than the threads can take at once,
+    // and few even then: the memory is shared, and on busy cores one thread may get them all.
+    constexpr size_t most_bands = 4;
     if (affordable < 2 && size_ > smallest_task) {
-      const size_t bands = std::max<size_t>(static_cast<size_t>(thread_limit()) / parts_, 1);
+      const size_t bands =
+          std::clamp<size_t>(static_cast<size_t>(thread_limit()) / parts_, 1, most_bands);
       width_ = divide_up(cells_, bands * cell_batch) * cell_batch;
     }
   }

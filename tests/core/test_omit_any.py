@@ -91,6 +91,15 @@ def test_all_the_models_keep_the_same_rows(order, groups):
         assert_array_equal(found[name], expected[name])
 
 
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("loss", [fl.Coverage(), fl.EnsembleCRPS()], ids=repr)
+def test_one_models_missing_member_leaves_the_target_out_for_all(loss, order):
+    y, a, b = holed(1500, 0), *(np.sort(holed((1500, 2), k)) for k in (1, 2))
+    found = fl.evaluate({"it": loss}, y, {"a": a, "b": np.asarray(b, order=order)}, **ANY)
+    rows = ~np.isnan(y + (a + b).sum(axis=1))
+    assert_allclose(found["it"], [loss(y[rows], p[rows]) for p in (a, b)], rtol=1e-12)
+
+
 def test_models_that_share_no_row_are_a_mean_of_nothing():
     with pytest.raises(ValueError, match="mean of nothing"):
         fl.evaluate({"mae": fl.MAE()}, [1, 2], {"a": [1, None], "b": [None, 2]}, **ANY)
@@ -105,6 +114,7 @@ def test_the_other_functions_take_it():
     assert fl.quantiles.crossing_rate([[1, 2], [2, 1], [np.nan, 0]], **ANY) == 0.5
     interval = [1, 7, 1, 1], [0, 0, np.nan, 0], [5, 5, 5, np.nan]
     assert fl.quantiles.coverage(*interval, **ANY) == 0.5
+    assert fl.quantiles.interval_score(*interval, alpha=0.5, **ANY) == pytest.approx(9)
 
 
 def test_pytorch_passes_no_gradient_to_what_is_left_out():
