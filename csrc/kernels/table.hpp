@@ -93,7 +93,7 @@ struct ReducerKernels {
                    States cells);
 };
 
-// Parts of a tile, in order, each of which belongs to one cell and lies within one block.
+// Parts of one block of a tile, each in one cell. `cells` may be read up to a block past its end.
 struct Stretches {
   const size_t* cells;
   const uint32_t* starts;
