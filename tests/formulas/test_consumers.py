@@ -168,8 +168,40 @@ def test_linear_models(name):
         assert mean_loss(loss, labels, found) == pytest.approx(least, rel=1e-6)
 
 
-def test_equal_formulas_keep_their_own_names_in_errors():
-    for name in ("first", "second"):
-        loss = fl.Custom(lambda y, p: np.sqrt(p - y), name=name)
-        with pytest.raises(fl.InputError, match=name):
-            fl.evaluate({"root": loss}, [1.0], [0.0])
+def train(library):
+    def fit(loss, y):
+        pytest.importorskip(library)
+        pytest.importorskip("sklearn")
+        own = {"verbose": -1} if library == "lightgbm" else {}
+        importlib.import_module(f"fusedloss.{library}").Regressor(loss, n_jobs=1, **own).fit(X, y)
+
+    return fit
+
+
+def fit_linear(loss, y):
+    pytest.importorskip("sklearn")
+    importlib.import_module("fusedloss.linear").Regressor(loss).fit(X, y)
+
+
+def undefined(y, p):
+    return np.sqrt(y) + (p - y) ** 2
+
+
+@pytest.mark.parametrize("factor", [None, 2])
+@pytest.mark.parametrize(
+    ("use", "function"),
+    [
+        (lambda loss, y: loss(y, P), undefined),
+        (lambda loss, y: loss.best_constant(y), undefined),
+        (lambda loss, y: fl.evaluate({"a": loss}, y, P), undefined),
+        (lambda loss, y: fl.Accumulator({"a": loss}).update(y, P), undefined),
+        (fit_linear, undefined),
+        (train("xgboost"), undefined),
+        (train("lightgbm"), lambda y, p: np.minimum(abs(p - y), 0.1)),
+    ],
+)
+def test_equal_formulas_keep_their_own_names_in_errors(use, function, factor):
+    for name in "former", "latter":
+        loss = fl.Custom(function, name=name)
+        with pytest.raises(ValueError, match=name):
+            use(loss if factor is None else factor * loss, -Y)

@@ -51,8 +51,13 @@ class Traits(NamedTuple):
         return [argument.link for argument in self.arguments] == ["log"]
 
 
-@functools.lru_cache(maxsize=256)
 def traits_of(loss: Loss) -> Traits:
+    # Equal formulas may have different names, which the heads' errors give.
+    return _remembered_traits(loss, loss._description.name)
+
+
+@functools.lru_cache(maxsize=256)
+def _remembered_traits(loss: Loss, name: str) -> Traits:
     stand_in = loss._stand_in()
     described = stand_in._description
     location, *spreads = described.predicted
