@@ -132,13 +132,7 @@ Sums run_sum(const void* erased, const Block<T>& block) {
   return {{values.high.number, values.low.number}, {weights.high.number, weights.low.number}};
 }
 
-template <size_t Predicted>
-constexpr LossKernels<T> formula_kernels{
-    {run_formula<Predicted, 0>, run_formula<Predicted, 1>, run_formula<Predicted, 2>}};
-
-constexpr LossKernels<T> table[] = {formula_kernels<1>,
-                                    formula_kernels<2>,
-                                    formula_kernels<3>,
+constexpr LossKernels<T> table[] = {{{run_formula<0>, run_formula<1>, run_formula<2>}},
                                     {{run_sum<0>, run_sum<1>, run_sum<2>}}};
 
 }  // namespace

@@ -6,10 +6,9 @@
 
 namespace fusedloss {
 
-// A kernel's index from here on is in the composed table: a formula of one, two or three predicted
-// arguments, and then a sum.
+// A kernel's index from here on is in the composed table: a formula, and then a sum.
 constexpr size_t first_composed = 1 << 16;
-constexpr size_t sum_index = first_composed + most_predicted;
+constexpr size_t sum_index = first_composed + 1;
 
 template <class T>
 FL_INLINE LossKernel<T> kernel_at(const LossKernels<T>* built_in, const LossKernels<T>* composed,
@@ -21,26 +20,20 @@ FL_INLINE LossKernel<T> kernel_at(const LossKernels<T>* built_in, const LossKern
 // The calling thread's working memory, on a cache line, and valid until it asks again.
 using ThreadRoom = void* (*)(size_t bytes);
 
-// A formula runs on a machine with one accumulator, which stays in the processor's registers, and
-// slots in the first-level cache. Each holds several vectors. The slots begin with the target, the
+struct Instruction;
+
+// What computes the results up to one order of derivative. Its slots begin with the target, the
 // predicted arguments and the constants.
-struct Instruction {
-  // The value of `to` if the result needs no slot.
-  static constexpr uint32_t nowhere = ~uint32_t{0};
-
-  uint32_t code, from[3], to;
-};
-
-// What computes the results up to one order of derivative.
 struct Routine {
-  const Instruction *begin = nullptr, *end = nullptr;
+  const Instruction* instructions = nullptr;
   const Constant* constants = nullptr;
   size_t constant_count = 0, slot_count = 0;
-  uint32_t results[result_count] = {};  // Slots.
 };
 
 struct Formula {
-  Routine by_order[3];
+  // For processors with few registers, and for those with spare ones.
+  Routine plain[3], with_spares[3];
+  size_t predicted = 1;
   ThreadRoom room = nullptr;
 };
 

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <deque>
 #include <functional>
 #include <stdexcept>
 #include <string>
 
-#include "kernels/composed.hpp"
 #include "runtime/require.hpp"
 
 namespace fusedloss {
@@ -14,19 +14,14 @@ namespace {
 
 struct Known {
   std::string_view name;
-  int cost;
-  Wide (*wide)(const Wide&, const Wide&, const Wide&);
+  Wide (*wide)(const Wide&, const Wide&, const Wide&, const Wide&, const Wide&);
 };
 
-#define FL_KNOWN(name, count, cost, ...) Known{#name, cost, operate<Operation::name, Wide>},
+#define FL_KNOWN(name, ...) Known{#name, operate<Operation::name, Wide>},
 constexpr std::array known{FL_OPERATIONS(FL_KNOWN)};
 #undef FL_KNOWN
 
 const Known& about(const Step& step) { return known[static_cast<size_t>(step.operation)]; }
-
-std::span<const uint32_t> operands_of(const Step& step) {
-  return {step.operands, arity(step.operation)};
-}
 
 // A sum's terms may be formulas, so each `Owner` has its own.
 template <class Owner>
@@ -39,129 +34,10 @@ void* room_for(size_t bytes) {
   return room.data();
 }
 
-Constant constant_of(const Step& step) {
-  Constant constant(step.number);
-  if (step.operation == Operation::residue) {
-    Constant residue;
-    residue.as_float = static_cast<float>(step.number - constant.as_float);
-    return residue;
-  }
-  constexpr float far = std::numeric_limits<float>::infinity();
-  if (step.operation == Operation::floor && constant.as_float > step.number) {
-    constant.as_float = std::nextafter(constant.as_float, -far);
-  }
-  if (step.operation == Operation::ceiling && constant.as_float < step.number) {
-    constant.as_float = std::nextafter(constant.as_float, far);
-  }
-  return constant;
-}
-
-using Results = std::array<uint32_t, result_count>;
-
-// Chooses the instructions and the slots that give some of a formula's results.
-class Assembly {
- public:
-  Assembly(std::span<const Step> steps, std::span<const uint32_t> wanted)
-      : steps_(steps), readers_(steps.size()), slots_(steps.size()) {
-    for (const uint32_t result : wanted) ++readers_[result];
-    for (size_t i = steps.size(); i-- > 0;) {
-      if (readers_[i] == 0) continue;
-      for (const uint32_t operand : operands_of(steps[i])) ++readers_[operand];
-    }
-    std::vector<uint32_t> order;
-    for (uint32_t i = 0; i < steps.size(); ++i) {
-      const Operation operation = steps[i].operation;
-      if (operation != Operation::argument && readers_[i] == 0) continue;
-      if (is_constant(operation)) constants_.push_back(constant_of(steps[i]));
-      if (arity(operation) == 0) {
-        slots_[i] = slot_count_++;
-      } else {
-        order.push_back(i);
-      }
-    }
-    uint32_t held = Instruction::nowhere;
-    for (size_t k = 0; k < order.size(); ++k) {
-      add(order[k], held, k + 1 < order.size() ? &steps[order[k + 1]] : nullptr);
-      held = is_function(steps[order[k]].operation) ? Instruction::nowhere : order[k];
-    }
-    for (size_t k = 0; k < wanted.size(); ++k) results_[k] = slots_[wanted[k]];
-  }
-
-  [[nodiscard]] Routine routine() const {
-    Routine made{instructions_.data(), instructions_.data() + instructions_.size(),
-                 constants_.data(), constants_.size(), slot_count_};
-    std::ranges::copy(results_, made.results);
-    return made;
-  }
-
-  // In units of a simple instruction.
-  int cost = 0;
-
- private:
-  // Which operand of `step` the accumulator can supply, if it holds the result of step `held`.
-  static std::optional<size_t> position_of(uint32_t held, const Step& step) {
-    for (size_t k = 0; k < arity(step.operation) && !is_function(step.operation); ++k) {
-      if (step.operands[k] == held && can_hold(step.operation, k)) return k;
-    }
-    return {};
-  }
-
-  [[nodiscard]] unsigned stored_source(uint32_t operand) const {
-    return static_cast<unsigned>(is_constant(steps_[operand].operation) ? Source::constant
-                                                                        : Source::slot);
-  }
-
-  // Loads the first operand if the accumulator has none. A function reads only slots.
-  unsigned gather(const Step& step, uint32_t held) {
-    if (is_function(step.operation)) return 0;
-    const std::optional<size_t> position = position_of(held, step);
-    if (const uint32_t first = step.operands[0]; !position) {
-      instructions_.push_back(
-          {code_of(Operation::load, stored_source(first)), {slots_[first]}, Instruction::nowhere});
-    }
-    unsigned sources = 0;
-    for (size_t k = 0; k < arity(step.operation); ++k) {
-      const bool is_held = k == position.value_or(0);
-      sources += (is_held ? static_cast<unsigned>(Source::held) : stored_source(step.operands[k])) *
-                 source_digit(k);
-    }
-    return sources;
-  }
-
-  void add(uint32_t i, uint32_t held, const Step* following) {
-    const Step& step = steps_[i];
-    Instruction made{code_of(step.operation, gather(step, held)), {}, Instruction::nowhere};
-    for (size_t k = 0; k < arity(step.operation); ++k) {
-      const uint32_t operand = step.operands[k];
-      made.from[k] = slots_[operand];
-      // Slot 0 is the target's, so no result has it.
-      const bool has_own_slot = arity(steps_[operand].operation) > 0 && slots_[operand] != 0;
-      if (--readers_[operand] == 0 && has_own_slot) free_.push_back(slots_[operand]);
-    }
-    const bool is_passed_on = readers_[i] == 1 && !is_function(step.operation) &&
-                              following != nullptr && position_of(i, *following);
-    if (!is_passed_on) {
-      if (free_.empty()) free_.push_back(slot_count_++);
-      made.to = slots_[i] = free_.back();
-      free_.pop_back();
-    }
-    instructions_.push_back(made);
-    cost += about(step).cost;
-  }
-
-  std::span<const Step> steps_;
-  std::vector<uint32_t> readers_, slots_, free_;
-  uint32_t slot_count_ = 0;
-  std::vector<Instruction> instructions_;
-  std::vector<Constant> constants_;
-  Results results_{};
-};
-
 struct OwnedFormula : Formula {
   std::vector<Step> steps;
-  Results results{};
-  size_t predicted = 1;
-  std::vector<Assembly> assemblies;
+  std::array<uint32_t, result_count> results{};
+  std::deque<Assembly> assemblies;
 };
 
 Verdict examine_formula(const void* erased, const Point<Wide>& at) {
@@ -178,8 +54,8 @@ Verdict examine_formula(const void* erased, const Point<Wide>& at) {
     } else if (is_constant(step.operation)) {
       found[i] = step.number;
     } else {
-      const auto [a, b, c] = step.operands;
-      found[i] = about(step).wide(found[a], found[b], found[c]);
+      const auto [a, b, c, d, e] = step.operands;
+      found[i] = about(step).wide(found[a], found[b], found[c], found[d], found[e]);
     }
   }
   const auto result = [&](size_t first, size_t k) {
@@ -245,7 +121,7 @@ Statistic formula_statistic(std::vector<Step> steps, const std::vector<uint32_t>
     const Step& step = steps[i];
     require((step.operation == Operation::argument) == (i <= predicted),
             "a formula begins with its arguments");
-    require(step.operation != Operation::load, "loads are the assembly's to add");
+    require(!is_move(step.operation), "moves are the assembly's to add");
     require(std::ranges::all_of(step.operands, [&](size_t each) { return each == 0 || each < i; }),
             "a step reads only earlier steps");
     made.fits_float =
@@ -257,17 +133,22 @@ Statistic formula_statistic(std::vector<Step> steps, const std::vector<uint32_t>
   formula->predicted = predicted;
   formula->room = room_for<Formula>;
   formula->results[value] = results[0];
-  formula->assemblies.reserve(std::size(formula->by_order));
-  for (size_t order = 0; order < std::size(formula->by_order); ++order) {
+  std::vector<Output> outputs{{value, results[0]}};
+  for (size_t order = 0; order < std::size(formula->plain); ++order) {
     for (size_t k = 0; order > 0 && k < predicted; ++k) {
-      formula->results[(order == 1 ? grad : hess) + k] = results[2 * k + order];
+      const size_t result = (order == 1 ? grad : hess) + k;
+      formula->results[result] = results[2 * k + order];
+      outputs.push_back({result, results[2 * k + order]});
     }
-    // A result that is not wanted names the target, which costs nothing.
-    formula->by_order[order] =
-        formula->assemblies.emplace_back(formula->steps, formula->results).routine();
+    const auto assembled = [&](bool with_spares) {
+      formula->assemblies.push_back(assemble(formula->steps, outputs, with_spares));
+      return formula->assemblies.back().routine();
+    };
+    formula->plain[order] = assembled(false);
+    formula->with_spares[order] = assembled(true);
   }
   made.loss = std::shared_ptr<const Formula>(formula);
-  made.index = first_composed + predicted - 1;
+  made.index = first_composed;
   made.examine = examine_formula;
   made.predicted = predicted;
   made.cost = 2 + formula->assemblies[0].cost / 2;

@@ -3,16 +3,10 @@
 
 #include <utility>
 
-#include "losses/operations.hpp"
+#include "runtime/assembly.hpp"
 #include "runtime/statistic.hpp"
 
 namespace fusedloss {
-
-struct Step {
-  Operation operation;
-  uint32_t operands[most_operands] = {};  // Earlier steps.
-  double number = 0;                      // A constant's.
-};
 
 // These throw std::invalid_argument for what is not well formed.
 Operation operation_named(std::string_view name);

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from fusedloss._engine._description import Program
 from fusedloss._losses.formula._program import Builder
-from fusedloss._losses.formula._steps import CONDITIONS, Formula
+from fusedloss._losses.formula._steps import CONDITIONS, Formula, Step
 
 
 class _Jet(NamedTuple):
@@ -23,9 +23,14 @@ def program_of(formula: Formula) -> Program:
     arguments = 2 + len(formula.further)
     build = Builder(arguments)
     values: list[int] = []
+    present = set(formula.steps)
     for name, *rest in formula.steps:
         if name in ("argument", "constant"):
             values.append(rest[0] if name == "argument" else build.constant(float(rest[0])))
+        elif name in ("less", "greater") and (
+            sides := _by_difference(build, present, values, rest)
+        ):
+            values.append(_condition(build, name, *sides))
         else:
             values.append(_value(build, name, *(values[each] for each in rest)))
     derivatives: list[int] = []
@@ -40,6 +45,18 @@ def program_of(formula: Formula) -> Program:
                 )
         derivatives += jets[-1][1:]
     return build.finish(values[-1], derivatives)
+
+
+def _by_difference(
+    build: Builder, present: set[Step], values: list[int], sides: list[int]
+) -> tuple[int, int] | None:
+    """If the formula subtracts a comparison's sides anyway, the difference alone need be read."""
+    a, b = (values[each] for each in sides)
+    if a in build.constants or b in build.constants:
+        return None
+    if ("subtract", *sides) in present:
+        return build("subtract", a, b), build.zero
+    return (build.zero, build("subtract", b, a)) if ("subtract", *sides[::-1]) in present else None
 
 
 def _value(build: Builder, name: str, *steps: int) -> int:
@@ -129,7 +146,12 @@ def _of_extreme(build: Builder, name: str, a: _Jet, b: _Jet) -> tuple[int, int]:
     def chosen(of_a: int, of_b: int) -> int:
         if of_a == of_b:
             return of_a
-        shares = build.share(lower.value, higher.value), build.share(higher.value, lower.value)
+        share = functools.partial(build.share, lower.value, higher.value)
+        if build.constants.keys() >= {of_a, of_b}:
+            return share(of_a, of_b)
+        if of_a == build.zero:
+            return build.chain(of_b, share(build.zero, build.one))
+        shares = (own := share(build.one, build.zero)), build("subtract", build.one, own)
         return build.plus(*map(build.chain, (of_a, of_b), shares))
 
     return chosen(a.first, b.first), chosen(a.second, b.second)
@@ -139,12 +161,14 @@ def _of_power(build: Builder, value: int, base: _Jet, exponent: _Jet) -> tuple[i
     times, plus, chain = build.times, build.plus, build.chain
     n = exponent.value
     n_less_one, n_less_two = (build("subtract", n, build.constant(k)) for k in (1, 2))
+    # From the square on, neither derivative has a pole.
+    by_base = times if build.constants.get(n, 0) >= 2 else chain
     first = second = lower = build.zero
     if base[1:] != (build.zero, build.zero):
         lower = build.power(base.value, n_less_one)
         slope, bend = times(n, lower), times(n, n_less_one, build.power(base.value, n_less_two))
-        first = chain(slope, base.first)
-        second = plus(chain(bend, times(base.first, base.first)), chain(slope, base.second))
+        first = by_base(slope, base.first)
+        second = plus(by_base(bend, times(base.first, base.first)), by_base(slope, base.second))
     if exponent[1:] == (build.zero, build.zero):
         return first, second
     log = build("log", base.value)
@@ -165,7 +189,7 @@ def _of_function(build: Builder, name: str, x: int, value: int) -> tuple[int, in
         case "negative":
             return number(-1), build.zero
         case "absolute":
-            return build("sign", x), build.zero
+            return build.by_signs(build.one, x), build.zero
         case "square" | "multiply":
             return times(number(2), x), number(2)
         case "sqrt":

@@ -1,10 +1,11 @@
 """Writes a formula and its derivatives in the extension's operations, sharing and folding them."""
 
+import functools
 import math
 import operator
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from fusedloss._engine._description import Program
 from fusedloss._losses.formula._steps import Steps
@@ -16,12 +17,25 @@ _FOLDED: dict[str, Callable[[float, float], float]] = {
     "product": operator.mul,
 }
 _NEUTRAL = {"minimum": math.inf, "maximum": -math.inf}
+_BOUNDED = {"minimum": "at_most", "maximum": "at_least"}
+# Each of these chooses between its last two operands, which are constants.
+_CHOICES = ("less", "less_equal")
 # On vectors these give NaN for some arguments inside their domain.
 _PARTIAL = frozenset(
     ("exp", "expm1", "log", "log1p", "expit", "logaddexp", "power", "ndtr", "log_ndtr", "gammaln")
 )
 # Higher powers would lose more than 4 ULP to their multiplications.
 _MULTIPLIED_POWERS = (2, 3, 4, 1.5, 2.5)
+# As many as a second derivative has. Moving all those of a long chain would take quadratic time.
+_MOST_SIGNS = 2
+
+
+class _Factors(NamedTuple):
+    """A derivative as the product of a constant, another step, and the signs of some more."""
+
+    scale: int
+    rest: int
+    signs: list[int]
 
 
 class Builder(Steps):
@@ -43,14 +57,17 @@ class Builder(Steps):
     def __call__(self, name: str, *steps: int) -> int:
         """An operation, with no change to its result."""
         if name in _FOLDED:
-            a, b = map(self.constants.get, steps)
-            if a is not None and b is not None and _is_whole(folded := _FOLDED[name](a, b), a, b):
-                return self.constant(folded)
+            if (folded := self._folded(name, *steps)) is not None:
+                return folded
             if name != "subtract":
                 steps = tuple(sorted(steps))
             if name in ("multiply", "product") and steps[0] == steps[1]:
                 name, steps = "square", steps[:1]
-        if name in _NEUTRAL and self.constants.get(steps[1]) == _NEUTRAL[name]:
+        if name in _NEUTRAL:
+            for x, bound in steps, steps[::-1]:
+                if not math.isnan(limit := self.constants.get(bound, math.nan)):
+                    return x if limit == _NEUTRAL[name] else self(_BOUNDED[name], x, bound)
+        if name == "subtract" and steps[1] == self.zero:
             return steps[0]
         if name == "multiply" and self.one in steps:
             return sum(steps) - self.one
@@ -61,29 +78,49 @@ class Builder(Steps):
             self._doubtful.add(step)
         return step
 
+    def _folded(self, name: str, a: int, b: int) -> int | None:
+        """Arithmetic on two constants, or on a constant and a choice between constants."""
+        x, y = self.constants.get(a), self.constants.get(b)
+        if x is not None and y is not None:
+            return self.constant(z) if _is_whole(z := _FOLDED[name](x, y), x, y) else None
+        *choice, yes, no = self.steps[b if y is None else a]
+        if (x is None and y is None) or not choice or choice[0] not in _CHOICES:
+            return None
+        first, second = (self._folded(name, *((a, k) if y is None else (k, b))) for k in (yes, no))
+        return None if first is None or second is None else self(*choice, first, second)
+
     def where(self, condition: int, a: int, b: int) -> int:
         if a == b:
             return a
+        if self.steps[condition][0] in _CHOICES and self.constants.keys() >= {a, b}:
+            *choice, yes, no = self.steps[condition]
+            return self(*choice, *(a if self.constants[k] else b for k in (yes, no)))
         (name, *left), (other, *right) = self.steps[a], self.steps[b]
+        if name == other == "by_sign" and left[1] == right[1]:
+            return self.by_signs(self.where(condition, left[0], right[0]), left[1])
         if name == other and name in ("multiply", "product"):
             # Choosing between two constant factors is a step that the derivatives share.
             for common in set(left) & set(right):
                 factors = sum(left) - common, sum(right) - common
                 if self.constants.keys() >= set(factors):
-                    return self(name, common, self("where", condition, *factors))
+                    return self(name, common, self.where(condition, *factors))
         return self("where", condition, a, b)
 
-    def share(self, a: int, b: int) -> int:
-        """1 where a < b, 0 where a > b, and a half at a tie."""
+    def share(self, a: int, b: int, below: int, above: int) -> int:
+        """The constant `below` where a < b, `above` where a > b, and their mean at a tie."""
         if a in self.constants and b not in self.constants:
-            return self("subtract", self.one, self.share(b, a))
-        return self("share", a, self._rounded("ceiling", b), self._rounded("floor", b))
+            return self.share(b, a, above, below)
+        return self(
+            "share", a, self._rounded("ceiling", b), self._rounded("floor", b), below, above
+        )
 
     def less(self, a: int, b: int) -> int:
-        return self("less", self._rounded("floor", a), self._rounded("ceiling", b))
+        a, b = self._rounded("floor", a), self._rounded("ceiling", b)
+        return self("less", a, b, self.one, self.zero)
 
     def less_equal(self, a: int, b: int) -> int:
-        return self("less_equal", self._rounded("ceiling", a), self._rounded("floor", b))
+        a, b = self._rounded("ceiling", a), self._rounded("floor", b)
+        return self("less_equal", a, b, self.one, self.zero)
 
     def _rounded(self, how: str, step: int) -> int:
         value = self.constants.get(step)
@@ -122,40 +159,77 @@ class Builder(Steps):
     # Derivatives, in which a 0 is exact: it cancels even what is infinite or NaN.
 
     def plus(self, *terms: int) -> int:
-        total = self.zero
-        for term in terms:
-            if term != self.zero:
-                total = term if total == self.zero else self("add", total, term)
-        return total
+        return functools.reduce(lambda total, term: self._sum(total, 1, term), terms, self.zero)
 
     def minus(self, a: int, b: int) -> int:
+        return self._sum(a, -1, b)
+
+    def _sum(self, a: int, sign: int, b: int) -> int:
+        """a ± b. A factor that they share goes outside, where it may meet others."""
+        if b == self.zero:
+            return a
         if a == self.zero:
-            return self.times(self.constant(-1), b)
-        return a if b == self.zero else self("subtract", a, b)
+            return b if sign > 0 else self.times(self.constant(-1), b)
+        left, right = self._factors(a), self._factors(b)
+        if left.signs and left.signs == right.signs:
+            a, b = (self._product(each.rest, each.scale) for each in (left, right))
+            return self.by_signs(self._sum(a, sign, b), *left.signs)
+        scale, other = self.constants[left.scale], self.constants[right.scale]
+        if left.signs or right.signs or abs(scale) != abs(other) or math.isinf(scale):
+            return self("add" if sign > 0 else "subtract", a, b)
+        if (sign > 0) == (scale == other):
+            return self.times(left.scale, self("add", left.rest, right.rest))
+        if scale < 0:
+            return self.times(self.constant(-scale), self._difference(right.rest, left.rest))
+        return self.times(left.scale, self._difference(left.rest, right.rest))
+
+    def _difference(self, a: int, b: int) -> int:
+        """The slope of expm1(x) − x cancels unless it is written by expm1 too."""
+        name, *operands = self.steps[a]
+        if name == "exp" and b == self.one and ("expm1", *operands) in self._numbers:
+            return self("expm1", *operands)
+        return self("subtract", a, b)
 
     def times(self, *factors: int) -> int:
-        """Gathers the constants into one, which it applies last."""
+        """Gathers the constants into one, and applies it and the signs last."""
         if self.zero in factors:
             return self.zero
-        scale, product = self.one, self.one
-        for factor in factors:
-            name, *parts = self.steps[factor]
-            scaled = name == "product" and not self.constants.keys().isdisjoint(parts)
-            for part in parts if scaled else (factor,):
-                if part in self.constants:
-                    scale = self._product(scale, part)
-                else:
-                    product = self._product(product, part)
-        return self._product(product, scale)
+        scale, product, signs = self.one, self.one, list[int]()
+        for each in map(self._factors, factors):
+            scale, product = self._product(scale, each.scale), self._product(product, each.rest)
+            signs += each.signs
+        return self.by_signs(self._product(product, scale), *signs)
 
     def _product(self, a: int, b: int) -> int:
         return a + b - self.one if self.one in (a, b) else self("product", a, b)
 
+    def by_signs(self, step: int, *signs: int) -> int:
+        """Times the sign of each."""
+        for of in sorted(signs) if step != self.zero else ():
+            step = self("by_sign", step, of)
+        return step
+
+    def _factors(self, step: int) -> _Factors:
+        signs: list[int] = []
+        while self.steps[step][0] == "by_sign" and len(signs) < _MOST_SIGNS:
+            _, step, of = self.steps[step]
+            signs.append(of)
+        if step in self.constants:
+            return _Factors(step, self.one, signs)
+        name, *parts = self.steps[step]
+        for scale, rest in (parts, parts[::-1]) if name == "product" else ():
+            if scale in self.constants:
+                return _Factors(scale, rest, signs)
+        return _Factors(self.one, step, signs)
+
     def chain(self, slope: int, inner: int) -> int:
         """For a `slope` that is infinite at points that data often holds, such as 0."""
-        if inner in self.constants or slope in self.constants:
+        scale, rest, signs = self._factors(inner)
+        if rest == self.one or slope in self.constants:
             return self.times(slope, inner)
-        return self("chain", slope, inner)
+        outer = self._factors(slope)
+        chained = rest if outer.rest == self.one else self("chain", outer.rest, rest)
+        return self.times(self.by_signs(chained, *outer.signs, *signs), outer.scale, scale)
 
     def finish(self, value: int, derivatives: list[int]) -> Program:
         for step in self._doubts:
