@@ -59,7 +59,7 @@ def test_validate_notices_a_wrong_formula():
     close = fl.Custom(lambda y, p: (np.expm1(p - y) - (p - y)) * (1 + 1e-12))
     problem = read(LINEX, LINEX._plan.call(Y, P, (), {}, None), "none", None, "raise")
     report = judge(problem, [close.value_grad_hess(Y, P, reduction="none")])
-    assert all(each.error > 1 for each in report.comparisons)
+    assert [each.error > 1 for each in report.comparisons] == [True] * 3
 
 
 def test_three_named_arguments_and_scalars():
