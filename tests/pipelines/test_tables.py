@@ -110,6 +110,39 @@ def test_each_model_has_its_own_spread(route):
     np.testing.assert_allclose(route({"nll": loss}, y, models, variance=variance)["nll"], expected)
 
 
+FAMILIES = {
+    "points": ({"n": fl.Count(), "r": fl.Correlation(), "mae": fl.MAE()}, ()),
+    "interval": ({"n": fl.Count(), "in": fl.Coverage(), "score": fl.IntervalScore(0.2)}, (2,)),
+    "ensemble": ({"n": fl.Count(), "crps": fl.EnsembleCRPS()}, (7,)),
+}
+each_family = pytest.mark.parametrize(("losses", "last_axis"), FAMILIES.values(), ids=FAMILIES)
+
+
+def with_last_axis(shape, last_axis):
+    models = {name: sample((*shape, *last_axis), seed)[1] for seed, name in enumerate("ba", 1)}
+    return sample(shape)[0], each_array(np.sort, models) if last_axis else models
+
+
+@each_route
+@each_family
+@pytest.mark.parametrize(("shape", "axis"), [((ROWS,), None), ((ROWS, 3), None), ((ROWS, 3), 0)])
+def test_counts_correlations_intervals_and_ensembles(route, losses, last_axis, shape, axis):
+    y, models = with_last_axis(shape, last_axis)
+    got = route(losses, y, models, groups=KEYS, axis=axis)
+    assert_same(got, row_by_row(losses, y, models, KEYS, axis=axis))
+
+
+@each_family
+def test_those_scores_by_some_keys_without_missing_members(losses, last_axis):
+    y, models = with_last_axis((ROWS,), last_axis)
+    models["a"].flat[-1] = np.nan
+    parts = batches(losses, y, models, groups=KEYS, nan_policy="omit_any")
+    total = functools.reduce(fl.Accumulator.merge, parts)
+    kept = functools.partial(each_array, lambda array: array[:-1])
+    for keys in ({"day": KEYS["day"]}, {}):
+        assert_same(total.result(by=keys), row_by_row(losses, kept(y), kept(models), kept(keys)))
+
+
 HOURS = [dt.datetime(2024, 10, 27, hour, tzinfo=dt.UTC).astimezone(PARIS) for hour in range(3)]
 LABELS = {
     "nanoseconds": np.array([-1, 0, 1], "M8[ns]"),
