@@ -218,7 +218,7 @@ def _worded(plan: Plan, fault: _core.Fault, given: tuple[Any, ...], offset: Any)
     )
     arrays = tuple(rest)
     call = Call.of_arrays(plan.signature, arrays)
-    kind, argument, index, _ = fault.args
+    kind, argument, index, *_ = fault.args
     if kind != "missing":
         return plan._error(fault, call)
     found = call.element(argument, index)
