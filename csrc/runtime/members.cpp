@@ -59,14 +59,13 @@ class Workspace {
   void for_parts(bool may_be_whole, const Visit& visit) {
     const size_t lines = room_per_member[order_] * (count_ + spare_members);
     const auto room = std::make_unique_for_overwrite<Line[]>(lines);
-    const auto whole = in_place<const T>(tile_.members, tile_.start, tile_.size);
-    const bool direct = whole && !tile_.mask;
+    const bool direct = !tile_.mask && in_place<const T>(tile_.members, tile_.start, tile_.size);
     const size_t step = direct && may_be_whole ? tile_.size : rows_at_once_;
     for (size_t done = 0; done < tile_.size; done += step) {
       const size_t rows = std::min(step, tile_.size - done);
-      const MemberMatrix<const T> members =
-          direct ? *in_place<const T>(tile_.members, tile_.start + done, rows)
-                 : dense<const T>(read(done, rows));
+      std::optional<MemberMatrix<const T>> own;
+      if (direct) own = in_place<const T>(tile_.members, tile_.start + done, rows);
+      const MemberMatrix<const T> members = own ? *own : dense<const T>(read(done, rows));
       visit(Ensembles<T>{members, tile_.targets + done, rows, count_, room[0].numbers,
                          direct ? 0 : longest_step},
             done);

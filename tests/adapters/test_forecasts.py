@@ -20,6 +20,7 @@ def test_autograd(case, reduction):
     y, p = (torch.tensor(each, requires_grad=True) for each in case.sample((2, 2)))
     assert torch.autograd.gradcheck(module, (p, y))
     assert torch.autograd.gradgradcheck(module, (p, y))
+    assert torch.autograd.gradcheck(module, (p[0, 0, 0].detach().requires_grad_(), y))
 
 
 @each(TRAINABLE)

@@ -136,6 +136,17 @@ def test_one_forecast_for_all_the_targets(case):
     assert_matches_reference(case.loss, y, np.broadcast_to(p[:, :1], p.shape))
 
 
+@each_dtype
+@each(FORECASTS)
+def test_a_scalar_stands_for_every_member(case, dtype):
+    y, p = case.sample((300, 2), dtype)
+    found, expected = case.results(y, 0.5), case.results(y, np.full_like(p, 0.5))
+    assert found == pytest.approx([each.sum() for each in map(np.float64, expected)], 1e-5)
+    assert_matches_reference(case.loss, y, 0.5, axis=0, sample_weight=abs(y))
+    with pytest.raises(fl.InputError, match="y_pred is NaN"):
+        case.loss(y, NAN)
+
+
 @each(FORECASTS)
 def test_missing_values(case, isa):
     y, p = case.sample(1200)
@@ -226,7 +237,6 @@ def test_sums_of_them_are_losses():
     [
         (WINKLER, (4,), r"needs shape \(4, 2\)"),
         (fl.Coverage(), (4, 3), r"needs shape \(4, 2\)"),
-        (WINKLER, (), r"needs shape \(4, 2\)"),
         (PLAIN, (4,), r"needs shape \(4, m\)"),
         (PLAIN, (7, 4), r"needs shape \(4, m\)"),
         (PLAIN, (4, 0), "at least 1"),

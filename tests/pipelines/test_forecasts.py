@@ -63,6 +63,8 @@ def test_dask_joins_chunks_of_members(family):
         expected = loss.value_and_grad(Y, p, sample_weight=weights)
         assert value == pytest.approx(expected[0], 1e-14)
         np.testing.assert_allclose(grad, expected[1], 1e-14)
+    found = da.compute(*lazy.value_and_grad(loss, y, 0.5))
+    np.testing.assert_allclose(found, loss.value_and_grad(Y, 0.5), 1e-12)
 
 
 def test_dask_keeps_an_axis_of_the_target(family):

@@ -66,15 +66,17 @@ class Call:
         weight = None if given[-1] is None else as_input(names[-1], given[-1])
         self._given: list[Any] = [target, prediction, weight]
 
-        heads, shape = signature.heads, prediction.shape
-        if members := signature.members_in(target.shape, shape):
+        heads, members = signature.heads, signature.members_in(target.shape, prediction.shape)
+        if not prediction.shape and (target.shape or heads or members):
+            last_axis = (members.fewest,) if members else (heads,) if heads else ()
+            scalar = _narrowed(given[1], prediction, is_single(target))
+            self.scalars, prediction = 1, repeated(scalar, target.shape + last_axis)
+        shape = prediction.shape
+        if members:
             check_members(members, names, target.shape, shape)
             prediction, shape = WithMembers.of(prediction, members), shape[:-1]
             if weight is not None and weight.shape[len(shape) :] == (1,):
                 weight = weight.reshape(weight.shape[:-1])
-        elif not shape and (target.shape or heads):
-            self.scalars, shape = 1, (*target.shape, heads) if heads else target.shape
-            prediction = repeated(_narrowed(given[1], prediction, is_single(target)), shape)
         self.shape: Shape = shape
         target_shape = shape if target.shape == shape and not heads else self._target_shape(heads)
         arrays: list[Any] = [_view(target, target_shape), prediction]

@@ -84,8 +84,7 @@ def compute(
     if overwrites and plan.signature.ties_heads:
         # A head reads its neighbours, which another tile may have overwritten by then.
         call.arrays = (call.target, *copy.deepcopy(call.predicted), call.weight)
-    options = (order, reduction, axes, nan_policy, call.scalars, outs, overwrites, None)
-    results = plan.run(_core.compute, call, *options)
+    results = _run(plan, call, (order, reduction, axes, nan_policy), (outs, overwrites, None))
     if reduction == "mean" and axes == ALL_AXES and math.isnan(results[0] if order else results):
         plan.refuse_nan(name, call, nan_policy)
     return results
@@ -98,8 +97,17 @@ def gradient_of_part(
     if nan_policy == "omit_any" and plan.signature.heads:
         (call,), nan_policy = unpredicted_as_missing(plan.signature, [call]), "omit"
     whole = whole._replace(states=packed(whole.states))
-    options = (1, "mean", ALL_AXES, nan_policy, call.scalars, outs, False, whole)
-    return plan.run(_core.compute, call, *options)[1]
+    return _run(plan, call, (1, "mean", ALL_AXES, nan_policy), (outs, False, whole))[1]
+
+
+def _run(plan: Plan, call: Call, request: tuple[Any, ...], outputs: tuple[Any, ...]) -> Any:
+    if not (call.scalars and call.has_members):
+        return plan.run(_core.compute, call, *request, call.scalars, *outputs)
+    # One number stands for every member, so its derivatives are the sums of theirs.
+    results = plan.run(_core.compute, call, *request, 0, *outputs)
+    if not isinstance(results, tuple):
+        return results
+    return results[0], *(float(each.sum(dtype=np.float64)) for each in results[1:])
 
 
 def unbounded_weight(call: Call, nan_policy: NanPolicy) -> float:

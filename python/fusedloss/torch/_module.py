@@ -108,9 +108,8 @@ class Loss(torch.nn.Module, metaclass=Public):
         if needs_grad(weight):
             raise ValueError("sample_weight requires grad, but has no gradient: detach it")
         # Where elements have their own incoming gradients, autograd must see the broadcasting.
-        if not input.ndim and not described.members:
-            heads = (described.heads,) if described.heads else ()
-            input = input.expand(as_input("target", target).shape + heads)
+        if not input.ndim:
+            input = input.expand(as_input("target", target).shape + described.last_axis)
         if self.reduction == "none":
             further = tuple(
                 each.expand(input.shape) if needs_grad(each) and not each.ndim else each
