@@ -44,17 +44,7 @@ FL_INLINE Extended ordered_sum(Extended a, Extended b) {
 }
 
 FL_INLINE Extended add(Extended a, Extended b) {
-  // Trading by a mask, as no processor could predict the branch.
-  const auto mask = -static_cast<uint64_t>(size_of(a) < size_of(b));
-  const auto pick = [mask](auto usual, auto other) {
-    return static_cast<decltype(usual)>(usual ^
-                                        ((usual ^ other) & static_cast<decltype(usual)>(mask)));
-  };
-  const auto either = [&](Extended usual, Extended other) {
-    return Extended{pick(usual.digits(), other.digits()), pick(usual.exponent(), other.exponent()),
-                    pick(usual.negative(), other.negative())};
-  };
-  return ordered_sum(either(a, b), either(b, a));
+  return size_of(a) < size_of(b) ? ordered_sum(b, a) : ordered_sum(a, b);
 }
 
 FL_INLINE Extended multiply(Extended a, Extended b) {
