@@ -16,7 +16,8 @@ Dtype dtype_of(PyArrayObject* array) {
   if (type == NPY_DOUBLE) return Dtype::float64;
   if (type == NPY_FLOAT) return Dtype::float32;
   if (type == NPY_HALF) return Dtype::float16;
-  if (type == NPY_LONGDOUBLE) return Dtype::long_double;
+  // On Windows NumPy has 8 bytes for it, whatever our compiler has.
+  if (type == NPY_LONGDOUBLE) return descr->elsize == 8 ? Dtype::float64 : Dtype::long_double;
   if (type == NPY_BOOL) return Dtype::boolean;
   if (PyTypeNum_ISSIGNED(type)) return signed_types[width];
   if (PyTypeNum_ISUNSIGNED(type)) return unsigned_types[width];

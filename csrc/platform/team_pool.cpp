@@ -28,7 +28,7 @@ constexpr size_t stack_bytes = size_t{4} << 20U;
 constexpr std::chrono::microseconds wakefulness{2000};
 
 // The first number of OpenMP's list, if it is valid.
-int setting(const char* name) {
+int setting(const char* name) noexcept {
   const char* text = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): it is read on loading.
   if (text == nullptr) return INT32_MAX;
   char* end = nullptr;

@@ -132,12 +132,17 @@ def test_times_are_refused(dtype):
         ("mean_gamma_deviance", [1, 0], [[1], [1]], r"y_true\[1\] is 0, .* needs a target > 0"),
         ("mean_poisson_deviance", [1, 0], [[1], [0]], r"y_pred\[1, 0\] is 0, .* prediction > 0"),
         ("r2_score", [1, 2, 3], [1, 2], r"shape \(3,\) and y_pred has shape \(2,\)"),
-        ("max_error", np.longdouble(["1e400"]), np.longdouble(["1e400"]), r"y_true\[0\] is inf"),
     ],
 )
 def test_errors_name_the_cause(name, y_true, y_pred, message):
     with pytest.raises(ValueError, match=message):
         getattr(metrics, name)(y_true, y_pred)
+
+
+@pytest.mark.skipif(np.finfo(np.longdouble).maxexp <= 1024, reason="longdouble is float64")
+def test_a_longdouble_beyond_float64_is_infinite():
+    with pytest.raises(ValueError, match=r"y_true\[0\] is inf"):
+        metrics.max_error(np.longdouble(["1e400"]), np.longdouble(["1e400"]))
 
 
 @pytest.mark.parametrize("name", ALL)
