@@ -59,7 +59,8 @@ class Sweep {
     // A range must be long enough to pay for the states that it leaves to be merged.
     const size_t ranges =
         std::max<size_t>(task_count(layout_.size(), job.cost()) / (layout_.slabs * bands_), 1);
-    const size_t fewest_rows = std::max(smallest_task / band, 16 * copies_);
+    const size_t members = std::max<size_t>(job.data.inputs[prediction].members.extent, 1);
+    const size_t fewest_rows = std::max(smallest_task / band / members, 16 * copies_);
     rows_per_range_ = range_length(rows, ranges, fewest_rows, rows_per_tile_);
     ranges_ = divide_up(rows, rows_per_range_);
     units_ = layout_.slabs * bands_ * ranges_;
