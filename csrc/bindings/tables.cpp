@@ -13,16 +13,20 @@ struct Slots {
   std::span<const ptrdiff_t> places;
   size_t width;
 
-  void locate(size_t first, size_t size, size_t* cells) const {
+  // Returns whether the cells follow each other, as they do if a batch has all the groups.
+  bool locate(size_t first, size_t size, size_t* cells) const {
     size_t group = first / width;
     size_t column = first % width;
+    bool adjacent = true;
     for (size_t i = 0; i < size; ++i) {
       cells[i] = static_cast<size_t>(places[group]) * width + column;
+      adjacent = adjacent && cells[i] == cells[0] + i;
       if (++column == width) {
         column = 0;
         ++group;
       }
     }
+    return adjacent;
   }
 };
 
@@ -54,19 +58,27 @@ bool merge_at(py::handle capsule, py::handle table, py::handle places, py::handl
   // No other thread may see the table half written.
   const ReleaseGilFor released(write ? 0 : from.stride);
   const auto merge_batch = [&](size_t first, size_t size) {
-    size_t cells[cell_batch];
+    size_t cells[cell_batch]{};
     double work[most_fields][cell_batch];
-    slots.locate(first, size, cells);
+    const bool adjacent = slots.locate(first, size, cells);
     for_each_state(plan.statistics, [&](Reducer reducer, size_t field) {
       const size_t fields = fields_of[static_cast<size_t>(reducer)];
       for (size_t k = 0; k < fields; ++k) {
         const double* const row = into.data + (field + k) * into.stride;
+        if (adjacent) {
+          std::copy_n(row + cells[0], size, work[k]);
+          continue;
+        }
         for (size_t i = 0; i < size; ++i) work[k][i] = row[cells[i]];
       }
       isa.states(reducer).merge({&work[0][0], cell_batch},
                                 {from.data + field * from.stride + first, from.stride}, size);
       for (size_t k = 0; write && k < fields; ++k) {
         double* const row = into.data + (field + k) * into.stride;
+        if (adjacent) {
+          std::copy_n(work[k], size, row + cells[0]);
+          continue;
+        }
         for (size_t i = 0; i < size; ++i) row[cells[i]] = work[k][i];
       }
     });
