@@ -10,7 +10,7 @@ CONDA_OVERRIDE_OSX=13 micromamba create --quiet --yes --prefix "$root/python" \
   --platform macosx_11_0_arm64 --only-binary :all: numpy
 
 folder_of() { "$builder/bin/python" -c "import $1; print($1.get_include())"; }
-compile=("$root/tools/bin/python" -m ziglang c++ -target aarch64-macos.11.0 -std=c++20 -c -O0 -g0
+compile=("$root/tools/bin/python" -m ziglang c++ -target aarch64-macos.11.0 -std=c++20 -c -g0
   -fno-sanitize=all -Wall -Wextra -Werror -Wno-nullability-completeness -Icsrc
   -isystem "$root/python/include/python3.12" -isystem "$root/site/numpy/_core/include"
   -isystem "$(folder_of pybind11)" -isystem "$(folder_of pythran)" -DFL_ISA=neon -DFL_TYPE=double)
@@ -22,5 +22,7 @@ for file in csrc/*/*.cpp; do
     losses | composed) table=${name}_double ;;
     *) table=${name}_neon ;;
   esac
-  echo "$file -o $root/${file//\//-}.o -DFL_TABLE=$table"
+  # Unoptimised, the kernels' inlining takes Clang minutes.
+  if [[ $file == csrc/kernels/* ]]; then level=2; else level=0; fi
+  echo "$file -O$level -o $root/${file//\//-}.o -DFL_TABLE=$table"
 done | xargs -L 1 -P "$(nproc)" "${compile[@]}"
