@@ -34,11 +34,11 @@ template <class Offset>
 Reader by_offsets(const ArrowArray& chunk) {
   require(chunk.n_buffers == 3 && chunk.buffers[1] != nullptr);
   const void* const offsets = chunk.buffers[1];
-  const auto* const data = static_cast<const char*>(chunk.buffers[2]);
   const auto first = static_cast<size_t>(chunk.offset);
   // The interface gives no buffer's size, so the last offset stands for it.
   const auto last = unaligned<Offset>(offsets, first + static_cast<size_t>(chunk.length));
-  require(data != nullptr || last == 0);
+  require(chunk.buffers[2] != nullptr || last == 0);
+  const char* const data = last == 0 ? "" : static_cast<const char*>(chunk.buffers[2]);
   return [=](size_t start, std::span<Text> texts) {
     read_by_offsets(offsets, first + start, data, last, texts);
   };

@@ -215,9 +215,8 @@ def _from_dictionaries(column: Any, source: Source, pa: Any) -> Numbered:
         if not (dictionaries and _same_memory(dictionaries[-1], dictionary)):
             offset += len(dictionaries[-1]) if dictionaries else 0
             dictionaries.append(dictionary)
-        np.add(
-            indices, offset, out=codes[start : start + len(chunk)], dtype=np.int32, casting="unsafe"
-        )
+        codes[start : start + len(chunk)] = indices
+        codes[start : start + len(chunk)] += offset
         start += len(chunk)
     categories = pa.chunked_array([_without_views(each, pa) for each in dictionaries] or [[]])
     own = source.of_categories()

@@ -41,6 +41,8 @@ class Labels(NamedTuple):
     def numbered(self) -> "Numbered":
         values = self.values
         if values.dtype != object:
+            if (values[:-1] < values[1:]).all():
+                return Numbered(np.arange(len(values), dtype=np.int32), self)
             codes, distinct = factorise_numbers([values])
             return Numbered(codes, Labels(distinct, self.zone))
         if (text := factorise_text(values)) is not None:

@@ -87,7 +87,8 @@ def key_columns(given: Any, argument: str = "groups") -> dict[str | None, Any]:
         return {None: given}
     if not names:
         raise ValueError(f"{argument} has no keys: it needs a column of labels, or must be None")
-    if len(names) == 1 and not isinstance(names[0], str):
+    # For want of a name, pandas calls a column 0 and Polars calls it "".
+    if len(names) == 1 and not (isinstance(names[0], str) and names[0]):
         return {None: columns[0]}
     for position, name in enumerate(names):
         if not isinstance(name, str):
@@ -126,4 +127,5 @@ def _level(index: Any, number: int) -> Any:
     """A level is a categorical already, unless it holds what no category may be."""
     if index.levels[number].hasnans:
         return index.get_level_values(number)
-    return sys.modules["pandas"].Categorical.from_codes(index.codes[number], index.levels[number])
+    categorical = sys.modules["pandas"].Categorical
+    return categorical.from_codes(index.codes[number], index.levels[number], validate=False)
