@@ -86,29 +86,25 @@ Word from_word(Word word, int type) {
 }
 
 template <class T>
-LabelColumn<Word>::Reader words_of(const Strided& array) {
-  return [array](size_t start, std::span<Word> words) {
-    Strided from = array;
-    from.data = from.at(start);
-    if (from.stride == sizeof(T)) {  // A loop of its own, which the compiler can vectorise.
-      for (size_t i = 0; i < words.size(); ++i) words[i] = to_word(from.item<T>(i));
-    } else {
-      for (size_t i = 0; i < words.size(); ++i) words[i] = to_word(from.item<T>(i));
-    }
-  };
+void read_words(Strided from, size_t start, std::span<Word> words) {
+  from.data = from.at(start);
+  if (from.stride == sizeof(T)) {  // A loop of its own, which the compiler can vectorise.
+    for (size_t i = 0; i < words.size(); ++i) words[i] = to_word(unaligned<T>(from.data, i));
+  } else {
+    for (size_t i = 0; i < words.size(); ++i) words[i] = to_word(from.item<T>(i));
+  }
 }
 
-LabelColumn<Word>::Reader word_reader(const Strided& array, char kind) {
-  const size_t width = array.width;
-  if (kind == 'f' && width == 4) return words_of<float>(array);
-  if (kind == 'f' && width == 8) return words_of<double>(array);
+auto word_reader(char kind, size_t width) {
+  if (kind == 'f' && width == 4) return &read_words<float>;
+  if (kind == 'f' && width == 8) return &read_words<double>;
   if (kind == 'i') {
-    if (width <= 2) return width == 1 ? words_of<int8_t>(array) : words_of<int16_t>(array);
-    return width == 4 ? words_of<int32_t>(array) : words_of<int64_t>(array);
+    if (width <= 2) return width == 1 ? &read_words<int8_t> : &read_words<int16_t>;
+    return width == 4 ? &read_words<int32_t> : &read_words<int64_t>;
   }
   if (kind == 'u') {
-    if (width <= 2) return width == 1 ? words_of<uint8_t>(array) : words_of<uint16_t>(array);
-    return width == 4 ? words_of<uint32_t>(array) : words_of<uint64_t>(array);
+    if (width <= 2) return width == 1 ? &read_words<uint8_t> : &read_words<uint16_t>;
+    return width == 4 ? &read_words<uint32_t> : &read_words<uint64_t>;
   }
   throw py::type_error("numbers are integers, float32 or float64");
 }
@@ -125,7 +121,9 @@ py::tuple factorise_numbers(const py::tuple& chunks) {
   for (const py::handle chunk : chunks) {
     if (PyArray_DESCR(as_array(chunk))->kind != kind) throw py::type_error("chunks differ in type");
     const Strided array(chunk);
-    column.add_chunk(array.size, word_reader(array, kind));
+    const auto read = word_reader(kind, array.width);
+    column.add_chunk(array.size,
+                     [=](size_t start, std::span<Word> words) { read(array, start, words); });
   }
   const py::object codes = new_column(column.size(), NPY_INT32);
   const int type = kind == 'f' ? NPY_FLOAT64 : kind == 'i' ? NPY_INT64 : NPY_UINT64;

@@ -58,9 +58,8 @@ class Hasher {
     if (runs == 0) return look_up(size, codes);
     std::array<Code, block_size> found;
     look_up(runs, found.data());
-    for (size_t run = 0; run < runs; ++run) {
-      std::fill(codes + starts_[run], codes + starts_[run + 1], found[run]);
-    }
+    if (runs == 1) return std::fill(codes, codes + size, found[0]);
+    for (size_t i = 0; i < size; ++i) codes[i] = found[run_of_[i]];
   }
 
  private:
@@ -71,17 +70,22 @@ class Hasher {
 
   // Keeps one label of each run of equal ones, and counts them. 0 if the runs are too short.
   size_t find_runs(size_t size) {
-    size_t runs = 1;
-    starts_[0] = 0;
-    for (size_t i = 1; i < size; ++i) {
-      if (labels_[i] == labels_[i - 1]) [[likely]]
-        continue;
-      if (runs > 2 + i / 3) return 0;
-      starts_[runs++] = static_cast<uint16_t>(i);
-    }
-    starts_[runs] = static_cast<uint16_t>(size);
-    for (size_t run = 0; run < runs; ++run) labels_[run] = labels_[starts_[run]];
-    return runs;
+    constexpr size_t trial = 12;
+    size_t last = 0;
+    starts_[0] = run_of_[0] = 0;
+    // A branch at the end of each run would often be mispredicted.
+    const auto scan = [&](size_t begin, size_t end) {
+      for (size_t i = begin; i < end; ++i) {
+        starts_[last + 1] = static_cast<uint16_t>(i);
+        last += labels_[i] != labels_[i - 1] ? 1 : 0;
+        run_of_[i] = static_cast<uint16_t>(last);
+      }
+    };
+    scan(1, std::min(trial, size));
+    if (last >= trial / 3 + 1) return 0;
+    scan(trial, size);
+    for (size_t run = 0; run <= last; ++run) labels_[run] = labels_[starts_[run]];
+    return last + 1;
   }
 
   void look_up(size_t count, Code* codes) {
@@ -142,7 +146,7 @@ class Hasher {
   typename Table::View view_;
   Code* codes_;
   std::array<Label, block_size> labels_;
-  std::array<uint16_t, block_size + 1> starts_, doubtful_;
+  std::array<uint16_t, block_size> starts_, run_of_, doubtful_;
 };
 
 template <class Label>

@@ -56,9 +56,10 @@ class LabelColumn {
   // Fills `labels` from the chunk's row `start` on.
   using Reader = std::function<void(size_t start, std::span<Label> labels)>;
 
-  void add_chunk(size_t rows, Reader reader) {
+  template <class Read>
+  void add_chunk(size_t rows, Read reader) {
     if (rows == 0) return;
-    readers_.push_back(std::move(reader));
+    readers_.emplace_back(std::move(reader));
     starts_.push_back(size() + rows);
   }
 

@@ -71,9 +71,9 @@ class Text {
   }
 
   FL_INLINE bool operator==(const Text& other) const {
-    if (((head_ ^ other.head_) | (tail_ ^ other.tail_)) == 0) [[likely]]
-      return true;
-    if (head_ != other.head_ || !lies_apart()) return false;
+    const bool identical = ((head_ ^ other.head_) | (tail_ ^ other.tail_)) == 0;
+    if (!lies_apart()) return identical;
+    if (identical || head_ != other.head_) return identical;
     uint64_t difference = 0;
     for_each_pair([&](size_t a, size_t b) {
       difference |= (word(a) ^ other.word(a)) | (word(b) ^ other.word(b));

@@ -345,6 +345,10 @@ def test_categories_of_other_types():
     midnight = datetime.datetime(2020, 1, 1)
     both = pd.Index([midnight.date(), midnight], dtype=object)
     check(pd.Categorical.from_codes([0, 1], both), [midnight] * 2)
+    refuse(
+        pd.Categorical([1j, 2j, 1j], pd.Index([1j, 2j], dtype=object)), TypeError, "need an order"
+    )
+    refuse(pa.array([1, 2, 3], pa.time64("ns")).dictionary_encode(), ValueError, "lose data")
     mixed = pd.Categorical.from_codes([1, 1, 0], [1, "a"])
     refuse(mixed, TypeError, r"groups\[2\] is 1 and groups\[0\] is 'a'")
 

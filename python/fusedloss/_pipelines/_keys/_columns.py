@@ -78,8 +78,14 @@ def _from_objects(values: NDArray[Any], source: Source) -> Numbered:
         codes, rows = engine.factorise_objects(values)
     except TypeError as error:
         raise TypeError(f"{source}: {RULE}: {error}") from None
-    # A date and its midnight are different objects, and yet one label.
-    return from_objects(values[rows], source.through(rows.item)).numbered().of(codes)
+    labels = from_objects(values[rows], source.through(rows.item))
+    try:
+        # A date and its midnight are different objects, and yet one label.
+        return labels.numbered().of(codes)
+    except TypeError as error:
+        raise TypeError(
+            f"{source}: the result is sorted, so labels need an order: {error}"
+        ) from None
 
 
 def _from_chunks(
@@ -197,6 +203,8 @@ def _from_arrow(given: Any, source: Source) -> Numbered | Integers:
     if any(is_one(kind) for is_one in (*plain, types.is_timestamp, types.is_duration)):
         zone = _times.zone_name(kind.tz) if getattr(kind, "tz", None) else None
         return _from_chunks([c.to_numpy(zero_copy_only=False) for c in chunks], source, zone=zone)
+    if types.is_time64(kind):
+        given = given.cast(pa.time64("us"))  # Refuses the nanoseconds that a `time` would drop.
     return _from_objects(np.fromiter(given.to_pylist(), object, len(given)), source)
 
 

@@ -23,7 +23,7 @@ from fusedloss._pipelines._keys import _times
 EXACT_IN_FLOAT64 = 2**53
 # Each holds the ones before it, as in a single column that mixes them.
 NUMBERS = (bool, int, float)
-RULE = "labels must be strings, numbers, dates, times, durations or a categorical"
+RULE = "labels must be strings, numbers, dates, timestamps, durations or a categorical"
 
 
 class Labels(NamedTuple):

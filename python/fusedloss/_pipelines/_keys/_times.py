@@ -1,6 +1,7 @@
 """Dates, times and durations, exactly, whatever their unit or zone."""
 
 import datetime as dt
+import functools
 import importlib.util
 import re
 import zoneinfo
@@ -82,7 +83,7 @@ def in_result_unit(times: NDArray[Any]) -> NDArray[Any]:
     if unit not in _NANOSECONDS:
         raise ValueError(f"labels of {times.dtype} can't be counted in days or seconds")
     size = step * _NANOSECONDS[unit]
-    unit = next(each for each in UNITS[kind] if size % _NANOSECONDS[each] == 0)
+    unit = _unit_for(kind, size)
     fitting_unit(kind, unit, unit, max(_farthest(counts), 1) * size)
     return (counts * (size // _NANOSECONDS[unit])).view(f"{kind}8[{unit}]")
 
@@ -183,7 +184,11 @@ def _counted(value: Any) -> tuple[int, str]:
     """A time's nanoseconds since 1970 or a duration's, and its unit."""
     # pandas' own types subclass Python's, and have a unit.
     plain = getattr(value, "asm8", value)
-    if isinstance(plain, np.generic):
+    if isinstance(plain, np.datetime64 | np.timedelta64):
+        unit, step = np.datetime_data(plain.dtype)
+        if unit in _NANOSECONDS:
+            size = step * _NANOSECONDS[unit]
+            return int(plain.astype(np.int64)) * size, _unit_for(plain.dtype.kind, size)
         times = in_result_unit(np.array([plain]))
         return int(to_nanoseconds(times)[0]), unit_of(times)
     if isinstance(value, dt.datetime):
@@ -192,6 +197,12 @@ def _counted(value: Any) -> tuple[int, str]:
     if isinstance(value, dt.timedelta):
         return dt.timedelta.__floordiv__(value, _MICROSECOND) * 1000, "us"
     return (value.toordinal() - _EPOCH.toordinal()) * _NANOSECONDS["D"], "D"
+
+
+@functools.cache
+def _unit_for(kind: str, tick: int) -> str:
+    """The coarsest of a result's units that counts ticks of so many nanoseconds."""
+    return next(unit for unit in UNITS[kind] if tick % _NANOSECONDS[unit] == 0)
 
 
 def _farthest(counts: NDArray[Any]) -> int:
