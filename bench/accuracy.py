@@ -14,7 +14,8 @@ from sklearn import metrics
 from sklearn._loss import loss as sklearn_losses
 
 import fusedloss as fl
-from fusedloss._cli import _numpy_formulas as numpy_formulas
+from fusedloss._cli._race.programs import Job, on_arrays
+from fusedloss._cli._race.rivals import numpy_functions
 from timing import Table
 
 jax.config.update("jax_enable_x64", True)
@@ -48,6 +49,11 @@ def formula(name: str, xp: Any, y: Any, p: Any, v: Any = None) -> Any:
         "poisson": lambda: xp.exp(p) - y * p,
         "gaussian": lambda: (r * r / v + xp.log(2 * math.pi * v)) / 2,
     }[name]()
+
+
+def numpy_elementwise(name: str, *arrays: Any) -> Pair:
+    job = Job(LOSSES[name], list(arrays), order=1)
+    return on_arrays(job, numpy_functions(), np.asarray, reduced=False)(*arrays)[:2]
 
 
 def torch_loss(name: str, y: Any, p: Any, *v: Any, reduction: str) -> Any:
@@ -102,10 +108,7 @@ LIBRARIES: dict[str, tuple[Callable[..., Pair | None], Callable[..., Any]]] = {
         lambda name, *arrays: LOSSES[name].value_and_grad(*arrays, reduction="none"),
         lambda name, *arrays: LOSSES[name](*arrays),
     ),
-    "NumPy": (
-        lambda name, *arrays: numpy_formulas.elementwise(LOSSES[name], *arrays),
-        lambda name, *arrays: numpy_formulas.elementwise(LOSSES[name], *arrays)[0].mean(),
-    ),
+    "NumPy": (numpy_elementwise, lambda *arguments: numpy_elementwise(*arguments)[0].mean()),
     "PyTorch": (
         torch_elementwise,
         lambda name, *arrays: torch_loss(name, *map(torch.from_numpy, arrays), reduction="mean"),
@@ -144,9 +147,7 @@ def exact(name: str, *arrays: Any) -> tuple[Pair, Pair]:
     elif name == "logcosh":
         terms = [np.log1p(2 * np.sinh(r / 2) ** 2)], [np.tanh(r)]
     else:
-        values, grad = numpy_formulas.elementwise(
-            LOSSES[name], *((y, p) if name == "mape" else (0 * r, r))
-        )
+        values, grad = numpy_elementwise(name, *((y, p) if name == "mape" else (0 * r, r)))
         terms = [values], [grad]
     value, grad = ((sum(parts), np.abs([*parts, sum(parts)]).max(axis=0)) for parts in terms)
     return value, grad

@@ -1,115 +1,115 @@
 """Time value and gradient beside NumPy, PyTorch, JAX, scikit-learn and hand-written Numba loops.
 
-The libraries are NumPy, eager PyTorch, `torch.compile`, `jax.jit`, `torch.nn.functional` and
-scikit-learn's loss module. "Anything" adds serial and parallel Numba loops with `fastmath`. The
-memory limit is a loop that only moves the same bytes into buffers that it reuses. A run takes
-several minutes.
+This is the race of `fusedloss bench --peers`, with `torch.nn.functional` and scikit-learn's loss
+module added. The libraries are those two, NumPy, eager PyTorch, `torch.compile` and `jax.jit`.
+"Anything" adds serial and parallel Numba loops with `fastmath`. The memory limit is a loop that
+only moves the same bytes into buffers that it reuses. A run takes several minutes.
 """
 
 import argparse
-import math
 import statistics
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-from matplotlib.figure import Figure
+import torch
+from sklearn._loss import loss as sklearn_loss
+from torch.nn import functional
 
 import fusedloss as fl
-from contestants import aligned, built_in, memory_limit, same_result
-from formulas import CATALOGUE, CORE, POOLED, WITH_SCALE
 from fusedloss import _core
+from fusedloss._cli._losses import Record, parse
+from fusedloss._cli._race.programs import Job
+from fusedloss._cli._race.report import libraries, over, plot
+from fusedloss._cli._race.rivals import Calls
+from fusedloss._cli._race.timing import job_for, own_call, race
 from timing import Table, best_seconds, duration, verdict
 
-LOSSES = CORE | CATALOGUE | POOLED
+CORE = [
+    *(fl.MSE(), fl.MAE(), fl.Huber(), fl.Pinball(0.9), fl.MAPE(), fl.LogCosh()),
+    *(fl.Poisson("log"), fl.GaussianNLL()),
+]
+CATALOGUE = [
+    *(fl.SmoothL1(), fl.PseudoHuber(), fl.Expectile(0.9), fl.EpsilonInsensitive(), fl.Fair()),
+    *(fl.Cauchy(), fl.Tukey(), fl.MSLE(), fl.SMAPE(), fl.Tweedie(), fl.StudentTNLL()),
+    *(fl.GaussianCRPS(), fl.RMSLE(), fl.WAPE(), fl.R2(), fl.ExplainedVariance(), fl.MaxError()),
+    fl.Bias(),
+]
+SKLEARN = {
+    fl.MSE(): sklearn_loss.HalfSquaredError(),
+    fl.MAE(): sklearn_loss.AbsoluteError(),
+    fl.Huber(): sklearn_loss.HuberLoss(delta=1.0),
+    fl.Pinball(0.9): sklearn_loss.PinballLoss(quantile=0.9),
+    fl.Poisson("log"): sklearn_loss.HalfPoissonLoss(),
+    fl.Tweedie(): sklearn_loss.HalfTweedieLossIdentity(power=1.5),
+}
+TORCH_NN: dict[fl.Loss, Callable[..., Any]] = {
+    fl.MSE(): functional.mse_loss,
+    fl.MAE(): functional.l1_loss,
+    fl.Huber(): functional.huber_loss,
+    fl.SmoothL1(): functional.smooth_l1_loss,
+    fl.Poisson("log"): functional.poisson_nll_loss,
+}
 PAST_EVERY_CACHE = 2**24
 
 
-class Cell(NamedTuple):
-    loss: str
-    dtype: str
-    size: int
-    seconds: float
-    library: str
-    over_library: float
-    over_any: float
-    of_limit: float | None
-    avx2_seconds: float | None
+def built_in(job: Job) -> Calls:
+    """The libraries' own losses, which differ from ours by constant factors and terms."""
+    calls: Calls = {}
+    y, p = job.arrays[:2]
+    if job.loss in SKLEARN:
+        threads = fl.get_num_threads() if y.size > 10_000 else 1
+        both = partial(SKLEARN[job.loss].loss_gradient, y, p, n_threads=threads)
+        calls["scikit-learn"] = lambda: both()[0].mean()
+    if criterion := TORCH_NN.get(job.loss):
+        target, leaf = torch.from_numpy(y), torch.tensor(p, requires_grad=True)
+        calls["torch.nn"] = lambda: torch.autograd.grad(criterion(leaf, target), leaf)
+    return calls
 
 
-def make_arrays(name: str, dtype: str, size: int) -> list[Any]:
-    rng = np.random.default_rng(size)
-    target = rng.lognormal(0.5, 0.6, size)
-    columns = [target, target * rng.lognormal(0, 0.5, size)]
-    if name == "poisson":
-        columns[1] = np.log(columns[1])
-    if name in WITH_SCALE:
-        columns.append(rng.uniform(0.5, 2, size))
-    return [aligned(column, dtype) for column in columns]
-
-
-def check_agreement(ours: Any, theirs: Any, who: str) -> None:
-    """By the gradient where there is one, since a peer's long float32 sum can lose every digit."""
-    if isinstance(ours, tuple):
-        grad = ours[1][0] if isinstance(ours[1], tuple) else ours[1]
-        agrees = np.abs(np.asarray(theirs[1]) - grad).mean() < 1e-2 * np.abs(grad).mean()
-    else:
-        agrees = math.isclose(theirs[0], ours, rel_tol=0.01)
-    if not agrees:
-        raise SystemExit(f"{who} computes something else")
-
-
-def race(name: str, dtype: str, size: int) -> Cell:
-    arrays, loss = make_arrays(name, dtype, size), LOSSES[name]
-    is_score = isinstance(loss, fl.R2 | fl.ExplainedVariance | fl.MaxError | fl.Bias)
-    ours = partial(loss if is_score else loss.value_and_grad, *arrays)
-    peers = same_result(name, arrays)
-    for who, call in peers.items():
-        check_agreement(ours(), call(), f"{who} on {name}")
-    calls = {"fusedloss": ours} | peers | built_in(name, arrays)
-    if size >= PAST_EVERY_CACHE and name not in POOLED:
-        calls["limit"] = memory_limit(arrays)
-    times = best_seconds(calls, rounds=2)
-    seconds, limit = times.pop("fusedloss"), times.pop("limit", None)
-    library = min((who for who in times if not who.startswith("Numba")), key=times.__getitem__)
-    ratios = times[library] / seconds, min(times.values()) / seconds
-    return Cell(
-        name, dtype, size, seconds, library, *ratios, limit and limit / seconds, on_avx2(ours)
-    )
-
-
-def on_avx2(call: Callable[[], object]) -> float | None:
+def on_avx2(job: Job) -> float | None:
     """Our time on the set that most laptops have, if this machine is using a wider one."""
     if fl.info()["isa"] != "avx512":
         return None
     _core.use_isa("avx2")
-    seconds = best_seconds({"": call}, rounds=2)[""]
+    seconds = best_seconds({"": own_call(job)}, rounds=2)[""]
     _core.use_isa("avx512")
     return seconds
 
 
-def summarise(cells: list[Cell]) -> None:
-    core = all(cell.loss in CORE for cell in cells)
+def measured(job: Job) -> Record:
+    cell = race(job, budget=0.04, peers=True, others=built_in(job))
+    if cell["wrong_rivals"]:
+        raise SystemExit(f"{cell['wrong_rivals']} compute something else than {cell['loss']}")
+    return cell | {
+        "avx2_seconds": on_avx2(job),
+        "over_library": over(cell, libraries(cell)),
+        "over_any": over(cell, cell["rival_seconds"]),
+        "of_limit": cell["bytes_per_second"] / cell["limit_bytes_per_second"],
+    }
+
+
+def summarise(cells: list[Record], *, core: bool) -> None:
     table = Table("Against", "Geometric mean", "Target", "Worst cell", "Target")
-    large = [cell for cell in cells if cell.of_limit]
-    narrow = [c.over_library * c.seconds / c.avx2_seconds for c in cells if c.avx2_seconds]
+    large = [cell for cell in cells if cell["size"] >= PAST_EVERY_CACHE]
+    cheap, costly = (
+        [cell["of_limit"] for cell in large if (cell["loss"] == "LogCosh") == is_costly]
+        for is_costly in (False, True)
+    )
+    narrow = [
+        c["over_library"] * c["seconds"] / c["avx2_seconds"] for c in cells if c["avx2_seconds"]
+    ]
     for against, ratios, mean_target, worst_target in (
-        ("the fastest library", [cell.over_library for cell in cells], 6 if core else None, 2),
+        ("the fastest library", [cell["over_library"] for cell in cells], 7 if core else None, 2),
         (
             "the fastest of anything",
-            [cell.over_any for cell in cells],
-            *((2, 0.95) if core else (None, None)),
+            [cell["over_any"] for cell in cells],
+            *((2.4, 0.95) if core else (None, None)),
         ),
-        ("the memory limit", [c.of_limit for c in large if c.loss != "logcosh"], 0.9, 0.8),
-        (
-            "the memory limit, log-cosh",
-            [c.of_limit for c in large if c.loss == "logcosh"],
-            None,
-            0.5,
-        ),
-        ("the fastest library, with us held to AVX2", narrow, None, None),
+        ("the memory limit", cheap, 0.95, 0.85),
+        ("the memory limit, log-cosh", costly, None, 0.5),
+        ("the fastest library, with us held to AVX2", narrow, None, 1 if core else None),
     ):
         if ratios:
             mean, worst = statistics.geometric_mean(ratios), min(ratios)
@@ -122,41 +122,15 @@ def summarise(cells: list[Cell]) -> None:
             )
 
 
-def plot(cells: list[Cell], path: Path) -> None:
-    names = list(dict.fromkeys(cell.loss for cell in cells))
-    sizes = sorted({cell.size for cell in cells})
-    figure = Figure(figsize=(10, 3.8), layout="constrained")
-    panels = figure.subplots(1, 2, sharex=True, sharey=True)
-    titles = ("over the fastest library", "over anything, Numba included")
-    for panel, title, field in zip(panels, titles, ("over_library", "over_any"), strict=True):
-        for cell in cells:
-            single = cell.dtype == "float32"
-            panel.plot(
-                getattr(cell, field),
-                names.index(cell.loss) + (-0.14 if single else 0.14),
-                "o" if single else "s",
-                color=f"C{sizes.index(cell.size)}",
-                markersize=5,
-                label=f"{cell.size:,} {cell.dtype}" if cell.loss == names[0] else None,
-            )
-        panel.axvline(1, color="black", linewidth=1)
-        panel.set(xscale="log", title=f"Speed-up {title}")
-        panel.set_xticks([1, 2, 5, 10, 20, 50], labels=["1×", "2×", "5×", "10×", "20×", "50×"])
-        panel.grid(alpha=0.3)
-    panels[0].set_yticks(range(len(names)), labels=names)
-    panels[0].invert_yaxis()
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right center")
-    figure.savefig(path, dpi=110)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--losses", nargs="+", choices=list(LOSSES), default=list(CORE))
+    parser.add_argument("--losses", nargs="+", type=parse, default=CORE)
     parser.add_argument("--catalogue", action="store_true", help="race the wider catalogue")
     parser.add_argument("--dtypes", nargs="+", default=["float32", "float64"])
     parser.add_argument("--sizes", nargs="+", type=int, default=[2**10, 2**16, 2**20, 2**25])
     parser.add_argument("--plot", type=Path, help="also draw the ratios into this file")
     options = parser.parse_args()
+    losses = CATALOGUE if options.catalogue else options.losses
 
     table = Table(
         "Loss",
@@ -169,21 +143,21 @@ def main() -> None:
         "Of the limit",
     )
     cells = []
-    for name in CATALOGUE | POOLED if options.catalogue else options.losses:
+    for loss in losses:
         for dtype in options.dtypes:
             for size in options.sizes:
-                cells.append(cell := race(name, dtype, size))
+                cells.append(cell := measured(job_for(loss, size, dtype)))
                 table.row(
-                    f"{name} {dtype}",
+                    f"{cell['loss']} {dtype}",
                     f"{size:,}",
-                    duration(cell.seconds),
-                    duration(cell.avx2_seconds) if cell.avx2_seconds else "",
-                    cell.library,
-                    f"{cell.over_library:.2f}×",
-                    f"{cell.over_any:.2f}×",
-                    f"{cell.of_limit:.0%}" if cell.of_limit else "",
+                    duration(cell["seconds"]),
+                    duration(cell["avx2_seconds"]) if cell["avx2_seconds"] else "",
+                    min(libraries(cell), key=cell["rival_seconds"].get),
+                    f"{cell['over_library']:.2f}×",
+                    f"{cell['over_any']:.2f}×",
+                    f"{cell['of_limit']:.0%}",
                 )
-    summarise(cells)
+    summarise(cells, core=set(losses) <= set(CORE))
     if options.plot:
         plot(cells, options.plot)
 

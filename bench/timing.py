@@ -1,40 +1,8 @@
 """The stopwatch and the table that every benchmark shares."""
 
-import math
-import statistics
-import time
-from collections.abc import Callable, Mapping
+from fusedloss._cli._race.stopwatch import best_seconds
 
-
-def best_seconds(
-    calls: Mapping[str, Callable[[], object]],
-    rounds: int = 3,
-    budget: float = 0.04,
-    pause: float = 0.02,
-) -> dict[str, float]:
-    """Seconds for each call: they take turns, and each keeps the median of its best round."""
-    best = dict.fromkeys(calls, math.inf)
-    for _ in range(rounds):
-        for name, call in calls.items():
-            time.sleep(pause)  # The last contestant's threads are still spinning.
-            best[name] = min(best[name], _median_seconds(call, budget))
-    return best
-
-
-def _median_seconds(call: Callable[[], object], budget: float) -> float:
-    def mean_seconds(repeats: int) -> float:
-        start = time.perf_counter()
-        for _ in range(repeats):
-            call()
-        return (time.perf_counter() - start) / repeats
-
-    warm_up = mean_seconds(1)
-    if warm_up > 10 * budget:
-        return warm_up
-    once = mean_seconds(1)
-    repeats = math.ceil(budget / 20 / once)
-    samples = max(3, round(budget / (once * repeats)))
-    return statistics.median(mean_seconds(repeats) for _ in range(samples))
+__all__ = ["Table", "best_seconds", "duration", "verdict"]
 
 
 def duration(seconds: float) -> str:

@@ -9,11 +9,9 @@ import numpy as np
 import pytest
 
 import fusedloss as fl
-from core.checks import assert_close, each, each_dtype
 from fusedloss._cli import _losses, _output, main
-from fusedloss._cli import _numpy_formulas as numpy_formulas
 from fusedloss._engine import _system
-from table import EVERY_CASE, flatten
+from table import EVERY_CASE
 
 
 @pytest.fixture
@@ -109,6 +107,7 @@ def test_progress_goes_to_standard_error(capsys, monkeypatch):
         (["--sizes", "1.5"], "whole number"),
         (["--sizes", "many"], "many"),
         (["--threads", "0"], "whole number"),
+        (["--calls", "third"], "hess"),
     ],
 )
 def test_bad_arguments(arguments, message, capsys):
@@ -146,12 +145,3 @@ def test_a_mistyped_instruction_set(start, tmp_path, monkeypatch):
 @pytest.mark.parametrize("loss", [fl.Huber(np.inf), *_losses.catalogue()], ids=repr)
 def test_a_loss_can_be_given_as_it_is_printed(loss):
     assert _losses.parse(repr(loss)) == _losses.parse(_losses.label(loss)) == loss
-
-
-@each_dtype
-@each([case for case in EVERY_CASE if numpy_formulas.mean_and_grad(case.loss)])
-def test_numpy_is_timed_on_the_same_job_in_the_same_dtype(case, dtype):
-    arrays = case.sample(200, dtype)
-    got = flatten(numpy_formulas.mean_and_grad(case.loss)(*arrays))
-    assert {result.dtype.type for result in got} == {dtype}
-    assert_close(got, case.results(*arrays)[: len(got)], dtype)

@@ -36,6 +36,7 @@ void compute(const Plan& plan, const Arrays& arrays, const Options& options, Res
 py::object nest(Results& results, int order, size_t predicted);
 
 void define_plans(py::module_& module);
+void define_bandwidth(py::module_& module);
 void define_calls(py::module_& module);
 void define_design(py::module_& module);
 void define_interior(py::module_& module);

@@ -45,5 +45,6 @@ PYBIND11_MODULE(_core, module, pybind11::mod_gil_not_used()) {
   fusedloss::define_labels(module);
   fusedloss::define_shortcut(module);
   fusedloss::define_primitives(module);
+  fusedloss::define_bandwidth(module);
   fusedloss::define_settings(module);
 }

@@ -44,6 +44,35 @@ void chain(T* __restrict grad, T* __restrict hess, const T* slope, const T* bend
   for (size_t i = 0; i < size; ++i) hess[i] -= grad[i] * (grad[i] == 0 ? 0 : bend[i]) * grad[i];
 }
 
+// Each output gets the exclusive or of the inputs. Shorter arrays drop out of the loop.
+float move_bytes(const Traffic& traffic, size_t part, size_t parts) {
+  constexpr size_t floats_a_line = cache_line / sizeof(float);
+  const size_t count = traffic.input_count + traffic.output_count;
+  Lines own[Traffic::most_arrays];
+  size_t longest = 0;
+  for (size_t k = 0; k < count; ++k) {
+    const Lines& all = traffic.arrays[k];
+    const size_t first = all.count * part / parts;
+    own[k] = {all.data + first * floats_a_line, all.count * (part + 1) / parts - first};
+    longest = own[k].count > longest ? own[k].count : longest;
+  }
+  Batch<float> seen(0.0F);
+  for (size_t i = 0; i < longest * floats_a_line; i += Batch<float>::size) {
+    const size_t line = i / floats_a_line;
+    Batch<float> bits(0.0F);
+    size_t k = 0;
+    for (; k < traffic.input_count; ++k) {
+      if (line < own[k].count) bits = bits ^ Batch<float>::load_aligned(own[k].data + i);
+    }
+    for (; k < count; ++k) {
+      if (line >= own[k].count) continue;
+      traffic.stream ? stream_batch(own[k].data + i, bits) : bits.store_aligned(own[k].data + i);
+    }
+    seen = seen ^ bits;
+  }
+  return xsimd::reduce_add(seen);
+}
+
 template <template <class> class State, class T>
 constexpr ReducerKernels<T> reducer{add_columns<State, T>, of_slabs<State, T>};
 
@@ -83,6 +112,7 @@ constinit const CommonKernels FL_ISA::common{
     .lanes = Cells::size,
     .pool = pool,
     .place = place,
+    .move_bytes = move_bytes,
 };
 
 }  // namespace fusedloss

@@ -145,6 +145,19 @@ struct Placed {
   size_t lowest, highest, runs;
 };
 
+// Whole cache lines.
+struct Lines {
+  float* data;
+  size_t count;
+};
+
+struct Traffic {
+  static constexpr size_t most_arrays = 16;
+  Lines arrays[most_arrays];  // The inputs, and then the outputs.
+  size_t input_count, output_count;
+  bool stream;
+};
+
 struct CommonKernels {
   TileKernels<float> single;
   TileKernels<double> wide;
@@ -156,6 +169,8 @@ struct CommonKernels {
   // Finds each element's cell in a table. `columns` may be null.
   Placed (*place)(const double* codes, const double* columns, const Placement& table,
                   size_t* places, size_t size);
+  // Reads and writes one of `parts` of each array. Returns a number that depends on all it read.
+  float (*move_bytes)(const Traffic& traffic, size_t part, size_t parts);
 };
 
 // Each of these is defined by the objects built for one instruction set.

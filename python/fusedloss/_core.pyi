@@ -191,6 +191,11 @@ def call_guarded(function: Callable[..., Any], /, *arguments: Any, **keywords: A
 def primitive(name: str, values: NDArray[Any], others: NDArray[Any], /) -> NDArray[Any]:
     """One of the math primitives, for its tests."""
 
+def byte_mover(
+    inputs: list[NDArray[Any]], outputs: list[NDArray[Any]], stream: bool, /
+) -> Callable[[], None]:
+    """A loop that only reads and writes these arrays, with `stream` past the cache."""
+
 def isas() -> list[str]: ...
 def isa() -> str: ...
 def use_isa(name: str, /) -> None: ...

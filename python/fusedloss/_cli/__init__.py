@@ -1,17 +1,22 @@
 """The `fusedloss` command."""
 
 import argparse
+import importlib.util
 import json
 import os
 import sys
 from collections.abc import Sequence
 from itertools import product
+from pathlib import Path
 from typing import Any
 
-from fusedloss._cli import _losses, _measure
-from fusedloss._cli._measure import Record
+from fusedloss._cli import _losses
+from fusedloss._cli._check import check
+from fusedloss._cli._losses import Record
 from fusedloss._cli._memory import within_spare_memory
 from fusedloss._cli._output import duration, ratio, with_progress
+from fusedloss._cli._race import report, rivals
+from fusedloss._cli._race.timing import CALLS, job_for, race
 from fusedloss._engine import _runtime
 from fusedloss._engine._runtime import choose_isa
 from fusedloss.reference._table import aligned
@@ -68,10 +73,10 @@ def _parser() -> argparse.ArgumentParser:
         subparser.set_defaults(**defaults)
         return subparser
 
-    check = command("check", "compare the kernels with the NumPy reference", run=_check)
-    bench = command("bench", "time value and gradient beside the plain NumPy formula", run=_bench)
+    checks = command("check", "compare the kernels with the NumPy reference", run=_checks)
+    bench = command("bench", "time the losses beside NumPy and other libraries", run=_bench)
     command("info", "show the instruction set and the threads in use", run=_info)
-    for subparser, size in ((check, _CHECK_SIZE), (bench, _BENCH_SIZE)):
+    for subparser, size in ((checks, _CHECK_SIZE), (bench, _BENCH_SIZE)):
         subparser.add_argument(
             "--losses",
             nargs="+",
@@ -97,6 +102,18 @@ def _parser() -> argparse.ArgumentParser:
         metavar="N",
         help="thread counts (default: the library's)",
     )
+    bench.add_argument(
+        "--calls",
+        nargs="+",
+        choices=CALLS,
+        default=["grad"],
+        help="the value alone, with the gradient, or with the Hessian too (default: grad)",
+    )
+    bench.add_argument("--weights", action="store_true", help="weigh each target")
+    bench.add_argument(
+        "--peers", action="store_true", help="also race PyTorch, JAX and Numba, if installed"
+    )
+    bench.add_argument("--plot", type=_plot_file, metavar="FILE", help="draw the speed-ups")
     return parser
 
 
@@ -110,15 +127,27 @@ def _count(at_least: int) -> Any:
     return count
 
 
+def _plot_file(text: str) -> Path:
+    """Checked now, since the timings may take minutes."""
+    if importlib.util.find_spec("matplotlib") is None:
+        raise argparse.ArgumentTypeError('it needs matplotlib: pip install ".[plot]" in the clone')
+    path = Path(text)
+    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise argparse.ArgumentTypeError(f"{text} must end in .png, .svg or .pdf")
+    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise argparse.ArgumentTypeError(f"{text} can't be written")
+    return path
+
+
 def _info(options: argparse.Namespace) -> tuple[Record, str]:
     found = dict(_runtime.info())
     rows = [(key, " ".join(v) if isinstance(v, list) else str(v)) for key, v in found.items()]
     return found, aligned(rows)
 
 
-def _check(options: argparse.Namespace) -> tuple[Record, str]:
+def _checks(options: argparse.Namespace) -> tuple[Record, str]:
     jobs = list(product(options.losses, options.sizes, options.dtypes))
-    checks = [_measure.check(*job) for job in with_progress("checking", jobs)]
+    checks = [check(*job) for job in with_progress("checking", jobs)]
     rows = [("loss", "dtype", "size", "error/allowed", "check")]
     rows += [
         (
@@ -134,41 +163,39 @@ def _check(options: argparse.Namespace) -> tuple[Record, str]:
 
 
 def _bench(options: argparse.Namespace) -> tuple[Record, str]:
-    jobs = list(product(options.losses, options.sizes, options.dtypes, options.threads))
+    if options.peers and (missing := rivals.missing_peers()):
+        print(f"not installed, so not raced: {', '.join(missing)}", file=sys.stderr)
+    grid = product(options.losses, options.calls, options.sizes, options.dtypes, options.threads)
+    # A score has only a value, which is timed once.
+    jobs = dict.fromkeys(
+        (loss, call if loss._description.differentiable else "value", *rest)
+        for loss, call, *rest in grid
+    )
     timings = []
     try:
-        for loss, size, dtype, threads in with_progress("timing", jobs):
+        for loss, call, size, dtype, threads in with_progress("timing", list(jobs)):
             _runtime.set_num_threads(threads)
-            timings.append(_measure.bench(loss, size, dtype, budget=0.05))
+            job = job_for(loss, size, dtype, call, options.weights)
+            timings.append(race(job, budget=0.025, peers=options.peers))
     finally:
         _runtime.set_num_threads(None)
-    rows = [("loss", "dtype", "size", "threads", "fusedloss", "NumPy", "speed-up")]
-    rows += [
-        (
-            t["loss"],
-            t["dtype"],
-            f"{t['size']:,}",
-            str(t["threads"]),
-            duration(t["seconds"]),
-            duration(t["numpy_seconds"]),
-            ratio(t["speedup"]),
-        )
-        for t in timings
-    ]
-    return _with_heading({"timings": timings}, aligned(rows))
+    if options.plot:
+        report.plot(timings, options.plot)
+    return _with_heading({"timings": timings}, report.table(timings))
 
 
 def _overview(options: argparse.Namespace) -> tuple[Record, str]:
     checks, timings = [], []
     rows = [["loss", "check", *(cell for dtype in _DTYPES for cell in (dtype, "vs NumPy"))]]
     for loss in with_progress("loss", _losses.catalogue()):
-        checked = [_measure.check(loss, _CHECK_SIZE, dtype) for dtype in _DTYPES]
-        timed = [_measure.bench(loss, _BENCH_SIZE, dtype, budget=0.008) for dtype in _DTYPES]
+        checked = [check(loss, _CHECK_SIZE, dtype) for dtype in _DTYPES]
+        timed = [race(job_for(loss, _BENCH_SIZE, dtype), budget=0.002) for dtype in _DTYPES]
         cells = (cell for t in timed for cell in (duration(t["seconds"]), ratio(t["speedup"])))
         rows.append([_losses.label(loss), _verdict(checked), *cells])
         checks += checked
         timings += timed
-    caption = f"Times are for the value and gradient of {_BENCH_SIZE:,} elements."
+    job = f"Times are for the value and gradient of {_BENCH_SIZE:,} elements."
+    caption = "\n".join([job, *report.gaps(timings)])
     return _with_heading({"checks": checks, "timings": timings}, f"{aligned(rows)}\n\n{caption}")
 
 

@@ -2,8 +2,10 @@
 
 import argparse
 import ast
+import contextlib
 import inspect
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from numpy.typing import NDArray
 
 from fusedloss._losses.loss import CATALOGUE, Loss
 
+Record = dict[str, Any]
 _MEMBERS = 50
 
 
@@ -85,3 +88,13 @@ def sample(loss: Loss, size: int, dtype: str) -> list[NDArray[Any]]:
     pairs = zip(described.predicted, predicted, strict=True)
     linked = (np.log(values) if argument.link == "log" else values for argument, values in pairs)
     return [array.astype(dtype) for array in (y, *linked)]
+
+
+@contextlib.contextmanager
+def if_it_takes_the_sample(loss: Loss) -> Iterator[None]:
+    """Extreme parameters can put the sample out of a loss's range. That is a bad argument."""
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except (ArithmeticError, ValueError) as error:
+        raise argparse.ArgumentTypeError(f"{label(loss)} fails on the sample: {error}") from error

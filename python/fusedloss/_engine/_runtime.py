@@ -17,6 +17,8 @@ from fusedloss._engine._system import cpu_quota, was_forked
 
 VERSION = "0.1.0"
 
+byte_mover = _core.byte_mover
+
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 

@@ -1,0 +1,1 @@
+"""`fusedloss bench`: our calls beside the same job in other libraries."""
