@@ -4,6 +4,7 @@ project(fusedloss LANGUAGES CXX)
 option(FUSEDLOSS_WERROR "Treat compiler warnings as errors" OFF)
 set(FUSEDLOSS_THREADS auto CACHE STRING "openmp, pool, or auto for OpenMP wherever it is safe")
 set(FUSEDLOSS_XSIMD_DIR "" CACHE PATH "Folder that holds xsimd/xsimd.hpp (default: pythran's)")
+set(FUSEDLOSS_NUMPY_DIR "" CACHE PATH "NumPy's headers for the target (default: the interpreter's)")
 
 if(MSVC)
   message(FATAL_ERROR "On Windows fusedloss builds with Clang's clang++, and not with MSVC's cl or with "
@@ -37,16 +38,16 @@ foreach(cpu x86_64 aarch64)
   check_cxx_source_compiles("static_assert(__${cpu}__ && sizeof(void*) == 8);" targets_${cpu})
 endforeach()
 
-function(include_folder_of package result)
-  execute_process(
-    COMMAND ${Python_EXECUTABLE} -c "import ${package}; print(${package}.get_include())"
-    OUTPUT_VARIABLE folder OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
-  set(${result} ${folder} PARENT_SCOPE)
+function(default_to_headers_of package variable)
+  if(NOT ${variable})
+    execute_process(
+      COMMAND ${Python_EXECUTABLE} -c "import ${package}; print(${package}.get_include())"
+      OUTPUT_VARIABLE folder OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+    set(${variable} ${folder} PARENT_SCOPE)
+  endif()
 endfunction()
-include_folder_of(numpy numpy_include)
-if(NOT FUSEDLOSS_XSIMD_DIR)
-  include_folder_of(pythran FUSEDLOSS_XSIMD_DIR)
-endif()
+default_to_headers_of(numpy FUSEDLOSS_NUMPY_DIR)
+default_to_headers_of(pythran FUSEDLOSS_XSIMD_DIR)
 
 include_directories(csrc)
 # Fusing only where the source says so keeps compensated sums exact, and a loss's value the same
@@ -64,7 +65,7 @@ endif()
 # NO_EXTRAS: link-time optimisation could move wide instructions into code that every processor runs.
 file(GLOB baseline_sources CONFIGURE_DEPENDS csrc/bindings/*.cpp csrc/runtime/*.cpp csrc/simd/*.cpp)
 pybind11_add_module(_core NO_EXTRAS ${baseline_sources})
-target_include_directories(_core SYSTEM PRIVATE ${numpy_include})
+target_include_directories(_core SYSTEM PRIVATE ${FUSEDLOSS_NUMPY_DIR})
 
 # Only these objects know what kind of threads there are.
 file(GLOB platform_sources CONFIGURE_DEPENDS csrc/platform/*.cpp)

@@ -32,11 +32,6 @@ FL_INLINE const T* line(const DenseBlock& block, size_t i) {
   return static_cast<const T*>(block.data) + static_cast<ptrdiff_t>(i) * block.stride;
 }
 
-// Addresses are integers, since they may lie past the matrix.
-FL_INLINE void fetch(uintptr_t address) {
-  __builtin_prefetch(reinterpret_cast<const void*>(address));
-}
-
 template <class T>
 FL_INLINE uintptr_t address_of(const DenseBlock& block, size_t line, size_t along) {
   return reinterpret_cast<uintptr_t>(block.data) +

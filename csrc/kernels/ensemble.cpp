@@ -66,7 +66,7 @@ class Fetcher {
     if (left_ == 0) return;
 #pragma GCC unroll 8
     for (size_t i = 0; i < at_once; ++i) {
-      __builtin_prefetch(reinterpret_cast<const void*>(next_ + i * step_));
+      fetch(next_ + i * step_);
     }
     next_ += at_once * step_;
     left_ -= left_ < at_once ? left_ : at_once;

@@ -129,11 +129,6 @@ FL_INLINE void put_derivatives(const Block<T>& block, size_t argument, size_t i,
   if constexpr (Order > 1) put(block, hess + argument, i, pair.hess * scale);
 }
 
-// By address, since it may lie past the array.
-FL_INLINE void fetch(uintptr_t address) {
-  __builtin_prefetch(reinterpret_cast<const void*>(address));
-}
-
 // A formula's waiting instructions fill the processor's window, and would hold the next loads back.
 // A tile that is in cache already leaves memory idle, so each later kernel fetches a quarter of the
 // next tile.
@@ -161,7 +156,6 @@ FL_INLINE void step(const Loss& loss, const Block<T>& block, size_t i, Vector& v
   prefetch<V>(block.inputs[prediction], i, turn);
   if constexpr (Loss::predicted > 1) prefetch<V>(block.inputs[prediction + 1], i, turn);
   if constexpr (Loss::predicted > 2) prefetch<V>(block.inputs[prediction + 2], i, turn);
-  if constexpr (requires { loss.prepare(block, i); }) loss.prepare(block, i);
   const Point<V> at = load_point<Loss, V>(block, i);
   const auto terms = loss(at);
   V weighted = nan_outside_domain(loss, at, terms.value);
@@ -169,7 +163,6 @@ FL_INLINE void step(const Loss& loss, const Block<T>& block, size_t i, Vector& v
   if (is_weighted(block)) {
     const V w = load_weights<V>(block, i);
     weights = weights + w.folded();
-    if constexpr (requires { Loss::may_refuse_ones; }) weighted = select(w == 0.0, 0.0, weighted);
     weighted = weighted * w;
     if constexpr (Order > 0) scale = scale * w;
   }
