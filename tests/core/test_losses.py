@@ -5,13 +5,13 @@ import pytest
 
 import fusedloss as fl
 from core.checks import assert_close, assert_matches_reference, each, each_dtype
-from table import CASES, DIFFERENTIABLE, ELEMENTWISE, flatten
+from table import CASES, DIFFERENTIABLE, ELEMENTWISE, EVERY_CASE, flatten
 
 
 def test_every_loss_has_a_row():
     exported = {getattr(fl, name) for name in fl.__all__ if name[0].isupper()}
     losses = {kind for kind in exported if issubclass(kind, fl.Loss)} - {fl.Loss, fl.Custom, fl.Sum}
-    assert losses == {type(case.loss) for case in CASES}
+    assert losses == {type(case.loss) for case in EVERY_CASE}
 
 
 @each_dtype

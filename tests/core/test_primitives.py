@@ -12,9 +12,9 @@ from types import SimpleNamespace
 import mpmath as mp
 import numpy as np
 import pytest
-from tests.core import wide
 
 import fusedloss as fl
+from core import wide
 from fusedloss import _core
 
 Wide = np.object_

@@ -10,9 +10,9 @@ import mpmath as mp
 import numpy as np
 import pytest
 from pytest import approx  # noqa: PT013
-from tests.core.wide import LARGEST, SMALLEST, context, run
 
 import fusedloss as fl
+from core.wide import LARGEST, SMALLEST, context, run
 
 COUNT = 3000
 SPECIAL = [sign * x for x in (0.0, 0.5, 1.0, 2.0, 3.0, math.inf, math.nan) for sign in (1, -1)]

@@ -212,7 +212,7 @@ def smoothed(
     exact = Surface(problem, terms)
     best = exact.at(coef, 1)
     predictions = typical(problem.sample.margins(problem.linear(coef)))
-    narrowest, most_blur = 16 * EPS * max(predictions, width), math.inf
+    narrowest, first_blur = 16 * EPS * max(predictions, width), 0.0
     width = max(width, _NARROWING * narrowest)
     previous, failures = None, 0
     while not progress.is_spent and width > narrowest and failures < _MOST_FAILURES:
@@ -225,8 +225,8 @@ def smoothed(
         failures = 0 if found.converged else failures + 1
         best = min(best, point, key=lambda each: each.value)
         # Outliers may not set the scale.
-        most_blur = min(most_blur, 1e3 * point.blur)
-        scale = min(abs(point.value), most_blur)
+        first_blur = first_blur or point.blur
+        scale = min(abs(point.value), 1e3 * first_blur)
         if found.converged and (point.blur <= progress.tol * scale or width <= narrowest):
             return found
         # Once the same rows stay on their kinks, the minimum moves in proportion to the width.
