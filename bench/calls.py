@@ -8,12 +8,17 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+import pandas as pd
+import polars as pl
+import torch
 
 import fusedloss as fl
 from timing import Table, best_seconds, duration, verdict
 
 # A call and the most that it may take, if there is a target.
 Variants = dict[str, tuple[Callable[[], object], float | None]]
+
+CONTAINERS = {"pandas Series": pd.Series, "Polars Series": pl.Series, "tensors": torch.tensor}
 
 
 def report(title: str, plain: Callable[[], object], variants: Variants) -> None:
@@ -59,7 +64,7 @@ def large(dtype: str, size: int) -> None:
             "in place": (partial(grad, y, in_place, reduction="sum", out=in_place), None),
             'nan_policy="propagate", 5% NaN': (
                 partial(grad, gappy, p, nan_policy="propagate"),
-                None,
+                2,
             ),
             "subnormal residuals": (partial(grad, y * tiny, p * tiny), None),
         },
@@ -69,6 +74,10 @@ def large(dtype: str, size: int) -> None:
         f"Value, {size:,} {dtype}",
         partial(loss, y, p),
         {
+            **{
+                repr(other): (partial(other, y, p), 1.2)
+                for other in (fl.R2(), fl.MaxError(), fl.WAPE())
+            },
             "axis=0 on 3 columns": (partial(loss, *columns(3), axis=0), 2),
             "axis=0 on 10 columns": (partial(loss, *columns(10), axis=0), 2),
             "float16 predictions": (partial(loss, y, p.astype(np.float16)), 2),
@@ -98,8 +107,23 @@ def small() -> None:
             "value and gradient": (lambda: loss.value_and_grad(y, p), 2),
             "value": (lambda: loss(y, p), None),
             "weighted gradient": (lambda: loss.value_and_grad(y, p, sample_weight=w), None),
-            "value with axis=0": (lambda: loss(y, p, axis=0), None),
+            "value with axis=0": (lambda: loss(y, p, axis=0), 6),
+            "axis=0 on 5 columns": (partial(loss, y.reshape(-1, 5), p.reshape(-1, 5), axis=0), 6),
+            **{
+                f"value of {name}": (partial(loss, wrap(y), wrap(p)), 15)
+                for name, wrap in CONTAINERS.items()
+            },
         },
+    )
+
+
+def ragged_end(dtype: str) -> None:
+    y, p = np.random.default_rng(0).uniform(0.5, 4, (2, 1024)).astype(dtype)
+    grad = fl.Huber().value_and_grad
+    report(
+        f"Value and gradient, 1,024 {dtype}",
+        partial(grad, y, p),
+        {f"{n} elements": (partial(grad, y[:n], p[:n]), 1) for n in (777, 901)},
     )
 
 
@@ -110,6 +134,7 @@ def main() -> None:
     options = parser.parse_args()
     for dtype in options.dtypes:
         large(dtype, options.size)
+        ragged_end(dtype)
     small()
 
 

@@ -1,7 +1,4 @@
-"""`fusedloss.metrics` beside `sklearn.metrics`: how many times as fast each metric is.
-
-Weighted calls make one more pass over the weights, to check what scikit-learn checks.
-"""
+"""`fusedloss.metrics` beside `sklearn.metrics`: how many times as fast each metric is."""
 
 import argparse
 import functools

@@ -36,6 +36,7 @@ SECTIONS = {
     "linear_objective": "linear_objective.py",
 }
 LIBRARIES = ("numpy", "torch", "jax", "scikit-learn", "numba", "polars", "pandas", "dask")
+LIBRARIES += ("utilsforecast", "properscoring", "scoringrules")
 PREFACE = """# Benchmark results
 
 `python bench/report.py` writes this file, and `python bench/report.py SECTION` one section of it.

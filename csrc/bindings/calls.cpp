@@ -43,6 +43,7 @@ struct Bound {
       : layout(walk(plan.statistics, arrays, reduced_axes)), data(layout) {
     data.nan_policy = nan_policy;
     data.spares_undefined = plan.spares_undefined;
+    data.refuses_weightless = plan.refuses_weightless;
     read(arrays, data);
   }
 

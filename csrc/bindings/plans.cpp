@@ -46,7 +46,7 @@ Statistic as_statistic(py::handle described) {  // NOLINT(misc-no-recursion): su
 }
 
 py::capsule make_plan(const py::list& described, const py::list& poolings, const py::set& magnified,
-                      bool spares_undefined) {
+                      bool spares_undefined, bool refuses_weightless) {
   std::vector<Statistic> statistics;
   for (const py::handle each : described) {
     statistics.push_back(as_statistic(each));
@@ -67,6 +67,7 @@ py::capsule make_plan(const py::list& described, const py::list& poolings, const
   }
   auto* const plan = new Plan(std::move(statistics), std::move(rules));
   plan->spares_undefined = spares_undefined;
+  plan->refuses_weightless = refuses_weightless;
   return py::capsule(plan, nullptr, destroy_plan);
 }
 

@@ -1,5 +1,5 @@
 // The short path from Python. A Shortcut stands in a class in place of a method. It serves a call
-// on plain arrays of one shape itself, with no Python frame, and hands any other call to the
+// on plain arrays of one shape, or on views of such, itself, and hands any other call to the
 // method, as it does any call that turns out to need an error message.
 #include "bindings/calls.hpp"
 #include "bindings/guard.hpp"
@@ -13,6 +13,7 @@ struct Shortcut {
   PyObject base;
   vectorcallfunc vectorcall;
   PyObject* method;
+  PyObject* views_of;    // Gives plain arrays for other containers, or None.
   PyObject* attributes;  // For the method's name, signature and docstring.
   int order;
 };
@@ -59,6 +60,16 @@ bool read_named(PyObject* loss, const PyObject* name, PyObject* given, Arrays& a
   return false;
 }
 
+bool read_axis(PyObject* given, const Arrays& arrays, Options& options) {
+  if (!PyLong_CheckExact(given)) return false;
+  int overflow = 0;
+  const auto axis = PyLong_AsLongLongAndOverflow(given, &overflow);
+  const int ndim = PyArray_NDIM(as_array(arrays[prediction]));
+  if (overflow != 0 || axis < -ndim || axis >= ndim) return false;
+  if (ndim > 1) options.reduced_axes = uint64_t{1} << (axis < 0 ? axis + ndim : axis);
+  return true;
+}
+
 // Whether `out` is a dense array that plainly shares no memory with the inputs.
 bool is_separate_output(PyObject* out, const Arrays& arrays) {
   const auto bytes_of = [](py::handle object) {
@@ -85,6 +96,8 @@ bool read_keywords(PyObject* loss, PyObject* keywords, PyObject* const* given, c
     if (name == names.out) {
       out = given[i];
       understood = true;
+    } else if (name == names.axis) {
+      understood = understood || read_axis(given[i], arrays, options);
     } else if (name == names.reduction) {
       understood = read_choice(given[i], names.reductions, options.reduction) &&
                    (plan.is_separable || options.reduction == Reduction::mean);
@@ -143,7 +156,7 @@ bool compute_contiguous(const Statistic& statistic, const Arrays& arrays, Option
 
 // Null if the method must take the call.
 py::object serve(const Shortcut& self, PyObject* const* args, size_t count, PyObject* keywords) {
-  if (count < 3 || !PyArray_CheckExact(args[2])) return {};
+  if (count < 3) return {};
   const auto capsule = py::reinterpret_steal<py::object>(PyObject_GetAttr(args[0], names.plan));
   if (!capsule) throw py::error_already_set();
   if (capsule.is_none()) return {};
@@ -151,11 +164,22 @@ py::object serve(const Shortcut& self, PyObject* const* args, size_t count, PyOb
   const Statistic& statistic = *plan.statistics[0];
   if ((self.order > 0 && !plan.differentiable) || count > 2 + statistic.predicted) return {};
 
-  Arrays arrays;
-  for (size_t i = 1; i < count; ++i) {
-    if (!is_plain(args[i], reinterpret_cast<PyArrayObject*>(args[2]))) return {};
-    arrays[i - 1] = args[i];
+  PyObject* const* given = args + 1;
+  py::object views;
+  if (!PyArray_CheckExact(args[2])) {
+    views = py::reinterpret_steal<py::object>(
+        PyObject_Vectorcall(self.views_of, given, count - 1, nullptr));
+    if (!views) throw py::error_already_set();
+    if (!PyTuple_CheckExact(views.ptr()) || py::len(views) != count - 1) return {};
+    given = PySequence_Fast_ITEMS(views.ptr());
+    if (!PyArray_CheckExact(given[prediction])) return {};
   }
+  Arrays arrays;
+  for (size_t i = 0; i + 1 < count; ++i) {
+    if (!is_plain(given[i], reinterpret_cast<PyArrayObject*>(given[prediction]))) return {};
+    arrays[i] = given[i];
+  }
+  auto* const like = reinterpret_cast<PyArrayObject*>(given[prediction]);
   Options options{.order = self.order};
   Results results;
   if (keywords != nullptr &&
@@ -165,9 +189,11 @@ py::object serve(const Shortcut& self, PyObject* const* args, size_t count, PyOb
   for (size_t k = 1; k < statistic.predicted; ++k) {
     if (!arrays[prediction + k]) return {};
   }
-  const bool simple = !arrays[weight] && plan.is_separable && !omits(options.nan_policy) &&
-                      options.reduction != Reduction::none;
-  const bool single = PyArray_TYPE(reinterpret_cast<PyArrayObject*>(args[2])) == NPY_FLOAT;
+  const bool is_one_number =
+      options.reduction != Reduction::none && options.reduced_axes == Options{}.reduced_axes;
+  const bool simple =
+      is_one_number && !arrays[weight] && plan.is_separable && !omits(options.nan_policy);
+  const bool single = PyArray_TYPE(like) == NPY_FLOAT;
   if (simple && (single ? statistic.fits_float &&
                               compute_contiguous<float>(statistic, arrays, options, results)
                         : compute_contiguous<double>(statistic, arrays, options, results))) {
@@ -176,9 +202,9 @@ py::object serve(const Shortcut& self, PyObject* const* args, size_t count, PyOb
   compute(plan, arrays, options, results);
   // NaN may be a mean of nothing, or infinities that cancel.
   const bool let_through = options.nan_policy == NanPolicy::propagate && !arrays[weight] &&
-                           !plan.poolings[0].is_ratio() && PyArray_SIZE(as_array(args[2])) > 0;
-  const bool suspect = options.reduction != Reduction::none && !let_through &&
-                       std::isnan(PyFloat_AS_DOUBLE(results[value].ptr()));
+                           !plan.poolings[0].is_ratio() && PyArray_SIZE(like) > 0;
+  const bool suspect =
+      is_one_number && !let_through && std::isnan(PyFloat_AS_DOUBLE(results[value].ptr()));
   return suspect ? py::object() : nest(results, self.order, statistic.predicted);
 }
 
@@ -210,6 +236,7 @@ PyObject* bind_to(PyObject* self, PyObject* instance, PyObject* /*type*/) {
 void destroy(PyObject* object) {
   PyTypeObject* type = Py_TYPE(object);
   Py_XDECREF(reinterpret_cast<Shortcut*>(object)->method);
+  Py_XDECREF(reinterpret_cast<Shortcut*>(object)->views_of);
   Py_XDECREF(reinterpret_cast<Shortcut*>(object)->attributes);
   type->tp_free(object);
   Py_DECREF(type);
@@ -252,12 +279,14 @@ void define_shortcut(py::module_& module) {
            interned(nan_policies)};
   const py::object type = make_type();
   module.attr("Shortcut") = type;
-  module.def("shortcut", [type = type.ptr()](const py::function& method, int order) {
+  module.def("shortcut", [type = type.ptr()](const py::function& method, int order,
+                                             const py::function& views_of) {
     PyObject* object = PyType_GenericAlloc(reinterpret_cast<PyTypeObject*>(type), 0);
     if (object == nullptr) throw py::error_already_set();
     auto* self = reinterpret_cast<Shortcut*>(object);
     self->vectorcall = call;
     self->method = method.inc_ref().ptr();
+    self->views_of = views_of.inc_ref().ptr();
     self->order = std::clamp(order, 0, 2);
     return py::reinterpret_steal<py::object>(object);
   });

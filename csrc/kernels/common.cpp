@@ -19,6 +19,36 @@ void hide(const T* values, const T* mask, T* to, size_t size) {
 }
 
 template <class T>
+bool pass_missing_on(const Block<T>& given) {
+  using V = Pack<T, 1>;
+  const Block<T> block = given;
+  if (block.size < V::size) return false;
+  T* wanted[result_count];
+  size_t count = 0;
+  for (T* const result : block.results) {
+    if (result != nullptr) wanted[count++] = result;
+  }
+  // NOLINTNEXTLINE(misc-redundant-expression): true for NaN.
+  const auto is_nan = [](const V& x) { return x != x; };
+  V unexplained = 0.0;
+  for (size_t start = 0; start < block.size; start += V::size) {
+    // The last vector overlaps the one before it, which does no harm.
+    const size_t i = start + V::size <= block.size ? start : block.size - V::size;
+    auto missing = is_nan(V::load(block.inputs[target] + i));
+#pragma GCC unroll 4
+    for (size_t k = prediction; k < weight; ++k) {
+      if (block.inputs[k] != nullptr) missing = missing | is_nan(V::load(block.inputs[k] + i));
+    }
+    const V spoilt = V::load(block.results[value] + i) * 0.0;
+    unexplained = unexplained + select(missing, V(0.0), spoilt);
+    for (size_t k = 0; k < count; ++k) {
+      select(is_nan(spoilt), V(not_a_number), V::load(wanted[k] + i)).store(wanted[k] + i);
+    }
+  }
+  return !xsimd::any(is_nan(unexplained).lanes);
+}
+
+template <class T>
 double sum(const T* values, size_t size) {
   using Step = Pack<double, 4>;
   Total<Cells> lanes;
@@ -90,6 +120,7 @@ constexpr TileKernels<T> tile_kernels{
     .repeat_each = repeat_each<T>,
     .hide = hide<T, false>,
     .hide_missing = hide<T, true>,
+    .pass_missing_on = pass_missing_on<T>,
     .sum = sum<T>,
     .presence = presence<T>,
     .chain = chain<T>,

@@ -53,6 +53,7 @@ class Summing {
         order_(order),
         scratch_(*static_cast<SumScratch*>(sum.room(sizeof(SumScratch)))) {
     tile_.scale = block.scale;
+    tile_.lightest = block.lightest;
     tile_.omit = block.omit;
     for (size_t k = 0; k < result_count; ++k) {
       if (block.results[k] != nullptr) wanted_[wanted_count_++] = k;

@@ -51,6 +51,10 @@ FL_INLINE Batch<double> widened_sum(const Vector& x) {
     std::memcpy(inputs[k], block.inputs[k] + start, size * sizeof(T));
     padded.inputs[k] = inputs[k];
   }
+  // The padding would be too light itself.
+  for (size_t i = 0; block.lightest > 0 && i < size; ++i) {
+    if (inputs[weight][i] < block.lightest) inputs[weight][i] = -1;
+  }
   for (size_t k = 0; k < result_count; ++k) {
     if (block.results[k] != nullptr) padded.results[k] = results[k];
   }
@@ -72,7 +76,7 @@ FL_INLINE V load_weights(const Block<T>& block, size_t i) {
   V w = 1.0;
   if (block.inputs[weight] != nullptr) {
     w = V::load(block.inputs[weight] + i);
-    w = nan_where(w < 0.0, w);
+    w = nan_where(w < block.lightest, w);
   }
   if (block.omit) {
     const V y = V::load(block.inputs[target] + i);

@@ -22,6 +22,7 @@ struct Block {
   T* results[result_count] = {};
   size_t size = 0;
   T scale = 1;            // Multiplies the derivatives.
+  T lightest = 0;         // A weight below this is invalid.
   bool omit = false;      // Elements whose target is NaN weigh 0.
   unsigned turn = 0;      // How many kernels have read this tile already.
   unsigned streamed = 0;  // A bit for each result that is written past the cache.
@@ -128,6 +129,9 @@ struct TileKernels {
   void (*hide)(const T* values, const T* mask, T* to, size_t size);
   // Puts NaN where `others` has it.
   void (*hide_missing)(const T* values, const T* others, T* to, size_t size);
+  // Makes every result NaN where a missing input has spoilt the value. False if some other value
+  // is not finite, or the block is too short.
+  bool (*pass_missing_on)(const Block<T>& block);
   double (*sum)(const T* values, size_t size);
   // 1 where the weight is positive, else 0.
   void (*presence)(const T* weights, T* to, size_t size);

@@ -35,7 +35,10 @@ template <class T>
 std::optional<Totals> sum_job(const Job& job, const Outputs& outputs) {
   const Statistic& statistic = *job.statistics[0];
   const size_t size = job.data.layout.size();
-  Block<T> block{.size = size, .scale = static_cast<T>(outputs.scale), .omit = job.data.omits()};
+  Block<T> block{.size = size,
+                 .scale = static_cast<T>(outputs.scale),
+                 .lightest = job.data.lightest<T>(),
+                 .omit = job.data.omits()};
   for (size_t input = 0; input < given_input_count; ++input) {
     if (!job.data.inputs[input]) continue;
     block.inputs[input] = job.data.inputs[input].in_place<T>(0, size);

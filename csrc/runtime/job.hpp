@@ -43,11 +43,17 @@ struct Data {
   bool fits_float = false;
   // An element outside a statistic's domain makes its cell NaN, and is no fault.
   bool spares_undefined = false;
+  // A weight of 0 is a fault too, for a caller that must know of any and has no pass to spare.
+  bool refuses_weightless = false;
   // If the call has several models, all of them. They differ only in the predicted arguments.
   std::span<const Data> rivals;
 
   [[nodiscard]] size_t itemsize() const { return fits_float ? sizeof(float) : sizeof(double); }
   [[nodiscard]] bool omits() const { return fusedloss::omits(nan_policy); }
+  template <class T>
+  [[nodiscard]] T lightest() const {
+    return refuses_weightless ? std::numeric_limits<T>::min() : 0;
+  }
   // What a sum does about a NaN that arises in it.
   [[nodiscard]] NanPolicy sum_policy() const {
     return spares_undefined ? NanPolicy::propagate : nan_policy;

@@ -67,7 +67,7 @@ class Loader {
     if (!data_->is_weighted()) return nullptr;
     if (!weighed_) {
       static const Statistic one("one");
-      Block<T> block{.size = size_, .omit = data_->omits()};
+      Block<T> block{.size = size_, .lightest = data_->lightest<T>(), .omit = data_->omits()};
       block.inputs[weight] = input(weight);
       // The formula ignores these two, so whatever is being read anyway will do.
       block.inputs[target] = block.inputs[prediction] = input(block.omit ? target : weight);
@@ -87,6 +87,7 @@ class Loader {
     Block<T> block{.size = size_, .turn = turns_++};
     if (statistic.reducer == Reducer::total) {
       block.inputs[weight] = input(weight);
+      block.lightest = data_->lightest<T>();
       block.omit = data_->omits();
     } else if (data_->is_weighted()) {
       kernels.presence(weights(), scratch.presence, size_);

@@ -36,7 +36,7 @@ class Plan {
   // It is a plain mean or sum of the elements.
   bool is_separable;
   // As in Data.
-  bool spares_undefined = false;
+  bool spares_undefined = false, refuses_weightless = false;
 
  private:
   std::vector<Statistic> owned_;

@@ -64,7 +64,9 @@ Values Tile::weights() {
     // Either a weight is invalid, or their sum overflows.
     const double* given = doubles_.input(weight);
     for (size_t i = 0; i < size_; ++i) {
-      if (given[i] < 0 || !std::isfinite(given[i])) report(i, Fault::bad_weight, weight);
+      if (given[i] < job_.data.lightest<double>() || !std::isfinite(given[i])) {
+        report(i, Fault::bad_weight, weight);
+      }
     }
   }
   return {.sum = doubles_.total_weight(), .doubles = doubles_.weights()};
@@ -151,15 +153,34 @@ Block<T> Tile::prepare(Loader<T>& loader, const Statistic& statistic, bool keep,
 
 template <class T>
 std::optional<Values> Tile::attempt(Loader<T>& loader, const Statistic& statistic, bool keep) {
-  const Block<T> block = prepare(loader, statistic, keep, false);
-  if (!trusting_) record_flags();
-  const Sums sums =
-      job_.data.isa.loss<T>(statistic.index, outputs_.order)(statistic.loss.get(), block);
-  apply_slopes(loader, block);
-  if ((!trusting_ && forget_flags()) || !std::isfinite(sums.value.high + sums.weight.high)) {
-    return {};
+  const bool propagates = job_.data.nan_policy == NanPolicy::propagate;
+  // Missing values need the results in scratch. Once there has been one, more are likely.
+  for (bool staged = met_missing_;; staged = true) {
+    const Block<T> block = prepare(loader, statistic, keep || staged, staged);
+    if (!trusting_) record_flags();
+    Sums sums = job_.data.isa.loss<T>(statistic.index, outputs_.order)(statistic.loss.get(), block);
+    apply_slopes(loader, block);
+    if ((!trusting_ && forget_flags()) || !std::isfinite(sums.weight.high)) return {};
+    if (!std::isfinite(sums.value.high)) {
+      if (!propagates) return {};
+      if (!staged) continue;
+      if (!loader.kernels.pass_missing_on(block) || may_leave_domain(statistic)) return {};
+      met_missing_ = true;
+      sums.value.high = not_a_number;
+    }
+    return deliver(loader, statistic, block, sums);
   }
-  return deliver(loader, statistic, block, sums);
+}
+
+// A missing value doesn't excuse its element's other arguments.
+bool Tile::may_leave_domain(const Statistic& statistic) {
+  if (!statistic.restricts_inputs) return false;
+  if (statistic.screen == nullptr) return true;
+  double* const outside = doubles_.scratch.slope;
+  const Block<double> block = doubles_.block(statistic);
+  std::fill_n(outside, size_, 0.0);
+  statistic.screen(statistic.loss.get(), block, outside);
+  return doubles_.kernels.sum(outside, size_) > 0;
 }
 
 // Returns the slopes and the bends, where there are any.

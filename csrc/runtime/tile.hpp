@@ -95,6 +95,7 @@ class Tile {
   std::pair<const T*, const T*> apply_slopes(Loader<T>& loader, const Block<T>& block);
   template <class T>
   Values deliver(Loader<T>& loader, const Statistic& statistic, const Block<T>& block, Sums sums);
+  bool may_leave_domain(const Statistic& statistic);
   bool screen(const Statistic& statistic);
   Values repair(size_t statistic, bool screened);
   void take_root_limits(const Statistic& statistic, const Block<double>& block);
@@ -110,7 +111,7 @@ class Tile {
   size_t start_ = 0, size_ = 0;
   size_t fault_start_ = 0;
   bool trusting_ = false, doubtful_;
-  bool met_undefined_ = false;
+  bool met_undefined_ = false, met_missing_ = false;
   EscapeWatch watch_;
   Escapes escapes_;
 };

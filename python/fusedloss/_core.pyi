@@ -32,11 +32,16 @@ class OutOfRange(ValueError):
 class Shortcut: ...
 
 def plan(
-    statistics: list[Any], poolings: list[Any], magnified: set[Any], spares_undefined: bool, /
+    statistics: list[Any],
+    poolings: list[Any],
+    magnified: set[Any],
+    spares_undefined: bool,
+    refuses_weightless: bool,
+    /,
 ) -> _Plan:
     """From the engine's `Statistic` and `Pooling` records, whose fields it reads by name."""
 
-def shortcut(method: Callable[..., Any], order: int, /) -> Any: ...
+def shortcut(method: Callable[..., Any], order: int, views_of: Callable[..., Any], /) -> Any: ...
 def compute(
     plan: _Plan,
     arrays: _Arrays,

@@ -192,3 +192,30 @@ def test_nan_propagates_when_the_gradient_overwrites_the_prediction(isa):
     y, p = np.array([np.nan, 4.0]), np.array([1.0, 2.0])
     value, _ = fl.Poisson().value_and_grad(y, p, nan_policy="propagate", out=p)
     np.testing.assert_array_equal([value, *p], [np.nan, np.nan, -0.5])
+
+
+@each_dtype
+@each(ELEMENTWISE)
+def test_many_propagated_values_leave_the_others_alone(case, dtype, isa):
+    clean = case.sample(5003, dtype)
+    gaps = np.random.default_rng(1).random(5003) < 0.05
+    gaps[1024:3072] = False
+    weights = np.arange(5003, dtype=dtype) % 3
+    keywords = {"reduction": "none", "sample_weight": weights, "nan_policy": "propagate"}
+    found = case.results(np.where(gaps, np.nan, clean[0]), *clean[1:], **keywords)
+    spoilt = gaps & (weights > 0)
+    for got, expected in zip(found, case.results(*clean, **keywords), strict=True):
+        assert np.isnan(got[spoilt]).all()
+        assert_close([got[~spoilt]], [expected[~spoilt]], dtype)
+
+
+@each_dtype
+def test_a_propagated_value_hides_nothing_else(dtype, isa):
+    y, p = np.ones((2, 3000), dtype)
+    p[::7] = np.nan
+    y[2100] = -1
+    with pytest.raises(fl.InputError, match=r"y_true\[2100\]"):
+        fl.Poisson("log")(y, p, nan_policy="propagate")
+    y[2100], y[2101] = 1, np.inf
+    _, grad = fl.Huber().value_and_grad(y, p, reduction="sum", nan_policy="propagate")
+    np.testing.assert_array_equal(grad[2099:2103], [0, np.nan, -1, 0])

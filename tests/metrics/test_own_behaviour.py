@@ -162,3 +162,20 @@ def test_inputs_are_only_read(name, rows):
     expected = getattr(metrics, name)(y_true.copy(), y_pred.copy())
     y_true.flags.writeable = y_pred.flags.writeable = False
     assert getattr(metrics, name)(y_true, y_pred) == expected
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("row", [0, 20_000, 40_002])
+@pytest.mark.parametrize("name", WEIGHTED)
+def test_among_many_rows_one_of_weight_zero_is_still_checked(name, row, dtype):
+    metric, rng = getattr(metrics, name), np.random.default_rng(0)
+    y, p, w = rng.uniform(1, 2, (3, 40_003)).astype(dtype)
+    w[row] = 0
+    others = [np.delete(each, row) for each in (y, p, w)]
+    expected = metric(*others[:2], sample_weight=others[2])
+    assert metric(y, p, sample_weight=w) == pytest.approx(expected, rel=1e-6)
+    with pytest.raises(ValueError, match="all zeros"):
+        metric(y, p, sample_weight=0 * w)
+    p[row] = np.nan
+    with pytest.raises(ValueError, match=rf"y_pred\[{row}\]"):
+        metric(y, p, sample_weight=w)

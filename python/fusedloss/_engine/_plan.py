@@ -42,7 +42,8 @@ class Plan:
 
     A *state* array has a cell's fields on its first axis, and the cells on the others. The fields
     are the total weight, in two, and then each of `statistics` in turn. Zeros are empty cells.
-    With `scaled`, values beyond float64's range are wanted too.
+    With `scaled`, values beyond float64's range are wanted too. With `refuses_weightless`, a weight
+    of 0 or a subnormal one is refused as a negative one is.
 
     With `models`, the names that `models_of(y_pred)` gives, the cells have one more axis, after
     any groups and before the kept axes. Each model has a cell's every field, the weight included.
@@ -59,9 +60,11 @@ class Plan:
         models: tuple[str, ...] | None = None,
         undefined: Undefined = "raise",
         scaled: bool = False,
+        refuses_weightless: bool = False,
     ) -> None:
         choice("undefined", undefined, UNDEFINED)
         self.models, self.undefined = models, undefined
+        self._flags = undefined == "nan", refuses_weightless
         self.model_axes = () if models is None else (len(models),)
         self.signature = Signature(measures)
         self.measures = {n: m.beside_heads(self.signature.heads) for n, m in measures.items()}
@@ -314,7 +317,7 @@ class Plan:
 
     def _compiled(self, names: Iterable[str]) -> "_core._Plan":
         rules = [self.measures[name].pooling for name in names]
-        return _core.plan(self.statistics, rules, self._magnified, self.undefined == "nan")
+        return _core.plan(self.statistics, rules, self._magnified, *self._flags)
 
     # Errors.
 

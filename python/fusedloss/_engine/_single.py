@@ -16,7 +16,7 @@ from fusedloss._engine._keywords import ALL_AXES, NAN_POLICIES, REDUCTIONS, Axis
 from fusedloss._engine._omission import unpredicted_as_missing
 from fusedloss._engine._outputs import Outs, overwrites_inputs
 from fusedloss._engine._plan import Plan, packed
-from fusedloss._inputs import Floats
+from fusedloss._inputs import Floats, plain_views
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
@@ -41,13 +41,14 @@ def with_shortcut(order: int) -> Callable[[_Method], _Method]:
     """Lets the extension serve a loss's calls on plain arrays without entering the method."""
 
     def decorate(method: _Method) -> _Method:
-        return cast("_Method", functools.update_wrapper(_core.shortcut(method, order), method))
+        shortcut = _core.shortcut(method, order, plain_views)
+        return cast("_Method", functools.update_wrapper(shortcut, method))
 
     return decorate
 
 
 def shortcut_attributes(plan: Plan) -> dict[str, Any]:
-    """What the shortcut looks for on a loss. It takes only arrays of one shape, reduced whole."""
+    """What the shortcut looks for on a loss. It takes only arrays of one shape."""
     return {
         "_shortcut_plan": None if plan.by_column or plan.signature.has_last_axis else plan.handle,
         "_predicted_names": tuple(map(sys.intern, plan.signature.names[1:-1])),

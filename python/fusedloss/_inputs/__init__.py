@@ -9,6 +9,7 @@ from fusedloss._inputs._dimensions import Dimensions, dimensions_of, leader_of
 from fusedloss._inputs._errors import Element, InputError, require, require_weights
 from fusedloss._inputs._labels import align_by_name, check_labels, columns_of
 from fusedloss._inputs._units import check_units
+from fusedloss._inputs._views import plain_views
 
 __all__ = [
     "Dimensions",
@@ -26,6 +27,7 @@ __all__ = [
     "dimensions_of",
     "is_single",
     "leader_of",
+    "plain_views",
     "repeated",
     "require",
     "require_weights",

@@ -94,7 +94,9 @@ class Loss(metaclass=Public):
         """The loss over a finite divisor > 0."""
         if not isinstance(divisor, numbers.Real):
             return NotImplemented
-        return self * (1 / float(divisor) if divisor else math.inf)
+        if isinstance(divisor, bool) or not 0 < float(divisor) < math.inf:
+            raise ValueError(f"a loss's divisor must be finite and > 0, not {divisor!r}")
+        return self * (1 / float(divisor))
 
     @typed.Value
     @with_shortcut(0)

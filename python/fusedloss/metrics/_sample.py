@@ -1,5 +1,7 @@
 """The arrays of one call, checked as scikit-learn checks them, and the kernels' sweep over them."""
 
+import contextlib
+import functools
 import math
 import warnings
 from typing import Any
@@ -19,6 +21,9 @@ _ROWS = 1  # The bit of the axis to reduce.
 # With targets up to here, rounding a prediction to float64 costs its error only the last bit.
 EXACT_TARGET = 2**52
 
+# With fewer rows, a look at the weights costs less than a sweep that fails on a weight of 0.
+_MANY_ROWS = 1 << 14
+
 
 def plan_of(*parts: Measure | Statistic) -> Plan:
     """What to take in one read. An infinite input must leave some part infinite, NaN or refused."""
@@ -27,6 +32,11 @@ def plan_of(*parts: Measure | Statistic) -> Plan:
         for each in parts
     )
     return Plan({str(row): measure for row, measure in enumerate(measures)}, scaled=True)
+
+
+@functools.lru_cache(maxsize=64)
+def _for_positive_weights(plan: Plan) -> Plan:
+    return Plan(plan.measures, scaled=True, refuses_weightless=True)
 
 
 ABSOLUTE_ERROR = plan_of(ABSOLUTE)
@@ -58,7 +68,7 @@ class Sample(Call):
         self._passed = (y_true, y_pred, sample_weight)
         self._given = [target, prediction]
         self.weights: NDArray[Any] | None = None
-        self._skips_rows = False
+        self._has_weightless: bool | None = False  # None until the weights have been read.
         if sample_weight is not None:
             self._weigh(as_array("sample_weight", sample_weight))
 
@@ -113,19 +123,26 @@ class Sample(Call):
 
     def summarise(self, plan: Plan) -> Scaled:
         """Each of the plan's values for each output."""
-        if self._skips_rows:
+        if self._has_weightless is None:
+            with contextlib.suppress(ValueError):  # The sweep below says why.
+                found = _for_positive_weights(plan).scaled(self, _ROWS)
+                self._has_weightless = False
+                if np.isfinite(found.mantissas).all():
+                    return found
+        if self._skips_rows():
             # The kernels don't look at a row of weight 0, and scikit-learn does.
             self._checked(plan, self._unweighted(plan))
         return self._checked(plan, self)
 
     def summarise_with_states(self, plan: Plan) -> tuple[Scaled, Floats | None]:
         """Also their states, unless float64 can't hold them. Ordinary data is read once."""
+        skips_rows = self._skips_rows()
         try:
             states = plan.states(self, 0, "raise")
             values = np.array(list(plan.results(states, 1, "raise").values()))
         except ValueError:
             return self.summarise(plan), None
-        ordinary = not self._skips_rows and all(1e-300 < abs(each) < 1e300 for each in values.flat)
+        ordinary = not skips_rows and all(1e-300 < abs(each) < 1e300 for each in values.flat)
         return Scaled(values, None) if ordinary else self.summarise(plan), states
 
     def means(self, plan: Plan) -> Floats:
@@ -142,7 +159,7 @@ class Sample(Call):
 
     def summarise_unweighted(self, plan: Plan) -> Floats:
         """`summarise` with every row counted once. The weights are still checked."""
-        if self.weights is not None and (self._skips_rows or self.weights.max() == math.inf):
+        if self.weights is not None and (self._skips_rows() or self.weights.max() == math.inf):
             require_weights("sample_weight", self.weights)
         return self._checked(plan, self._unweighted(plan)).floats()
 
@@ -155,13 +172,20 @@ class Sample(Call):
                 f"sample_weight has shape {weights.shape}, but needs one weight a sample: "
                 f"shape {self.y_true.shape[:1]}"
             )
-        self._skips_rows = not weights.min() > 0
-        if self._skips_rows and weights.max() == 0:
-            require_weights("sample_weight", weights)
-            raise ValueError("sample_weight is all zeros: at least one weight must be positive")
         self._given.append(weights)
         self.arrays = (*self.arrays[:2], weights[:, None])
-        self.weights = weights
+        self.weights, self._has_weightless = weights, None
+        if len(weights) < _MANY_ROWS:
+            self._skips_rows()
+
+    def _skips_rows(self) -> bool:
+        if self._has_weightless is None:
+            assert self.weights is not None
+            self._has_weightless = not self.weights.min() > 0
+            if self._has_weightless and self.weights.max() == 0:
+                require_weights("sample_weight", self.weights)
+                raise ValueError("sample_weight is all zeros: at least one weight must be positive")
+        return self._has_weightless
 
     def _checked(self, plan: Plan, call: Call) -> Scaled:
         try:
