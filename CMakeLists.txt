@@ -66,6 +66,11 @@ endif()
 file(GLOB baseline_sources CONFIGURE_DEPENDS csrc/bindings/*.cpp csrc/runtime/*.cpp csrc/simd/*.cpp)
 pybind11_add_module(_core NO_EXTRAS ${baseline_sources})
 target_include_directories(_core SYSTEM PRIVATE ${FUSEDLOSS_NUMPY_DIR})
+# pybind11 takes seconds for each file that includes it. Only module.cpp defines NumPy's table.
+file(GLOB binding_sources csrc/bindings/*.cpp)
+list(FILTER binding_sources EXCLUDE REGEX "/module\\.cpp$")
+set_source_files_properties(${binding_sources} PROPERTIES UNITY_GROUP bindings)
+set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 
 # Only these objects know what kind of threads there are.
 file(GLOB platform_sources CONFIGURE_DEPENDS csrc/platform/*.cpp)

@@ -8,6 +8,12 @@ checkout=$PWD
 venv=$checkout/.venv    # The frameworks, the linters and the tests' tools.
 builder=$SCRATCH/builder # The build requirements: pythran can't share an environment with PyTorch.
 
+# Several steps compile the same kernels.
+export CMAKE_CXX_COMPILER_LAUNCHER=${CMAKE_CXX_COMPILER_LAUNCHER:-ccache} CCACHE_DIR=$SCRATCH/ccache
+
+# For pytest's -k, where a step is about something other than the instruction sets.
+one_isa="not sse2 and not avx512"
+
 case $(uname -m) in
   x86_64) other_cpu=aarch64 other_debian=arm64 ;;
   aarch64) other_cpu=x86_64 other_debian=amd64 ;;
@@ -27,6 +33,14 @@ with open("pyproject.toml", "rb") as file:
     print(*functools.reduce(dict.get, sys.argv[1:], tomllib.load(file)), sep="\n")
 PYTHON
 }
+
+test_requirements() {
+  requirements project dependencies
+  requirements project optional-dependencies test
+  echo pytest-xdist
+}
+
+headers_of() { "$builder/bin/python" -c "import $1; print($1.get_include())"; }
 
 # build NAME [CMAKE OPTION]...: compiles in $SCRATCH/NAME, and lays the package out in its site/.
 build() {

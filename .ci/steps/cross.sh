@@ -35,13 +35,13 @@ version=$("$python" -c 'import sysconfig; print(sysconfig.get_python_version())'
 "$builder/bin/pip" install --quiet --upgrade --target "$root/usr/lib/python3/dist-packages" \
   --python-version "$version" --only-binary :all: \
   --platform "manylinux_2_28_$other_cpu" --platform "manylinux2014_$other_cpu" \
-  pytest-xdist -r <(requirements project dependencies) -r <(requirements project optional-dependencies test)
+  -r <(test_requirements)
 
 build cross -DFUSEDLOSS_WERROR=ON -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR="$other_cpu" \
   -DCMAKE_CXX_COMPILER="$triplet-g++" -DCMAKE_CXX_FLAGS="-idirafter $root/usr/include" \
   -DCMAKE_CROSSCOMPILING_EMULATOR=env -DPython_EXECUTABLE="$python" \
   -DPython_INCLUDE_DIR="$root/usr/include/python$version" \
-  -DFUSEDLOSS_XSIMD_DIR="$("$builder/bin/python" -c 'import pythran; print(pythran.get_include())')"
+  -DFUSEDLOSS_XSIMD_DIR="$(headers_of pythran)"
 
 export PYTHONPATH=$SCRATCH/cross/site
 # qemu has no AVX-512.
@@ -50,5 +50,5 @@ check_each_isa "$([[ $other_cpu == aarch64 ]] && echo neon || echo avx2 sse2)" "
 "$python" -m pytest -q -n "$(nproc)" tests/core -k "hard_cases or properties or scores or primitives or every_length \
   or against_the_reference or hides_a_nan or gives_the_limit or same_bits_at_every_address \
   or test_products or every_form_of_matrix or (elementwise_results and not reference)"
-"$python" -m pytest -q -n "$(nproc)" tests/formulas/test_{operations,sums}.py
+"$python" -m pytest -q -n "$(nproc)" tests/formulas/test_{machine,operations,sums}.py
 bash .ci/check-objects.sh "$other_cpu" "$SCRATCH/cross"

@@ -1,4 +1,4 @@
-# The wheel of the `packages` step, on emulated processors that lack some of the instructions.
+# The build of the `objects` step, on emulated processors that lack some of the instructions.
 source .ci/common.sh
 
 if [[ $(uname -m) != x86_64 ]]; then
@@ -6,7 +6,8 @@ if [[ $(uname -m) != x86_64 ]]; then
   exit
 fi
 
-cd "$SCRATCH/from-wheel"
+cd "$builder"
+export PYTHONPATH=$SCRATCH/strict/site
 unset OPENBLAS_CORETYPE # It would force NumPy's BLAS onto the host's instructions.
 check_each_isa sse2 qemu-x86_64 -cpu Nehalem bin/python
 # `check=off`: don't list the system features that qemu leaves out.

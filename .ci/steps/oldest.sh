@@ -12,6 +12,6 @@ python3 -m venv --clear "$SCRATCH/oldest"
 "$SCRATCH/oldest/bin/pip" install --quiet -r .ci/oldest.txt pytest-xdist \
   -r <(floors | sed 's/>=/==/; s/^xgboost/xgboost-cpu/') \
   -r <(requirements project optional-dependencies test)
-# One instruction set shows what a library changes. The tests of processes need the cores idle.
-PYTHONPATH=$SCRATCH/strict/site "$SCRATCH/oldest/bin/pytest" -q -n auto -k "not sse2 and not avx512" \
+# The tests of processes need the cores idle.
+PYTHONPATH=$SCRATCH/strict/site "$SCRATCH/oldest/bin/pytest" -q -n auto -k "$one_isa" \
   --ignore tests/processes

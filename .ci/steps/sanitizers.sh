@@ -16,4 +16,5 @@ sanitized() {
 extension=$(sanitized -c 'from fusedloss import _core; print(_core.__file__)')
 grep -q __asan_report "$extension" || fail "$extension was built without the sanitizers"
 # A report goes straight to the file descriptor, where pytest's usual capture would lose it.
-sanitized -m pytest -q -n auto --capture=sys tests/core tests/formulas/test_{random,sums}.py
+sanitized -m pytest -q -n auto --capture=sys tests/core tests/formulas/test_{machine,random,sums}.py \
+  tests/pipelines/test_{backtest_scales,group_sweep,keys,labels,model_sweep}.py

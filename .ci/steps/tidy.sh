@@ -7,6 +7,10 @@ python3 - "$SCRATCH/strict" "$SCRATCH/tidy" <<'PYTHON'
 import json, pathlib, re, sys
 source, target = (pathlib.Path(folder, "compile_commands.json") for folder in sys.argv[1:])
 first = {entry["file"]: entry for entry in reversed(json.loads(source.read_text()))}
+# The bindings are compiled as one file, and read one by one.
+unity = first.pop(next(file for file in first if "/Unity/" in file))
+for file in re.findall(r'#include "(.+)"', pathlib.Path(unity["file"]).read_text()):
+    first[file] = unity | {"file": file, "command": unity["command"].replace(unity["file"], file)}
 for entry in first.values():
     entry["command"] = re.sub(r" -(f(no-)?(tree|sched)|mstringop)\S+", "", entry["command"])  # GCC's own.
 target.write_text(json.dumps(list(first.values())))

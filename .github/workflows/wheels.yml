@@ -25,7 +25,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.13"
-      - run: python -m pip install "cibuildwheel>=3.2,<4"
+      - run: python -m pip install cibuildwheel==4.4.0
       - run: python -m cibuildwheel --config-file .github/cibuildwheel.toml --output-dir wheelhouse
       - uses: actions/upload-artifact@v4
         with:
