@@ -62,6 +62,16 @@ FL_INLINE T read_one(const char* from) {
   }
 }
 
+// An int64 as float64, for sets that can't convert a vector of them. Each half goes into the digits
+// of a power of 2, so that only the last addition rounds.
+FL_INLINE double from_halves(uint64_t bits) {
+  const auto in_digits_of = [](double power, uint64_t half) {
+    return __builtin_bit_cast(double, __builtin_bit_cast(uint64_t, power) | half);
+  };
+  const double high = in_digits_of(0x1p84, (bits >> 32U) ^ 0x80000000U);
+  return (high - (0x1p84 + 0x1p63 + 0x1p52)) + in_digits_of(0x1p52, bits & 0xffffffffU);
+}
+
 template <class Source, bool Swapped, class T>
 void read(const char* __restrict from, ptrdiff_t stride, T* __restrict to, size_t step,
           size_t size) {
@@ -73,6 +83,15 @@ void read(const char* __restrict from, ptrdiff_t stride, T* __restrict to, size_
         float widened[lanes];
         load_halves(from + i * sizeof(Source)).store_unaligned(widened);
         Pack<T, sizeof(T) / sizeof(float)>::load(widened).store(to + i);
+      }
+    }
+#endif
+#if defined(__x86_64__) && !defined(__AVX512F__)
+    if constexpr (std::is_same_v<Source, int64_t> && sizeof(T) == 8 && !Swapped) {
+      for (; i < size; ++i) {
+        int64_t whole = 0;
+        std::memcpy(&whole, from + i * sizeof whole, sizeof whole);
+        to[i] = from_halves(static_cast<uint64_t>(whole));
       }
     }
 #endif

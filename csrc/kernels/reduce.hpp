@@ -57,14 +57,20 @@ void add_columns(const T* values, const T* weights, size_t size, size_t width, S
     add_rows<State>(from_element<T>({values, weights, width, 1}, size - rest), rest, cells);
 }
 
+// The lanes that so many elements fill in their last vector.
+FL_INLINE Cells::Mask in_last_vector(size_t count) {
+  static constexpr double lane_numbers[] = {0, 1, 2, 3, 4, 5, 6, 7};
+  return Cells::load(lane_numbers) <= lane_numbers[(count - 1) % Cells::size];
+}
+
 // Sums a vector's worth of short rows at once. May read up to a vector past the end.
 template <class T>
-FL_INLINE Cells row_sums(const T* values, size_t length, const Cells::Mask& in_last_vector) {
+FL_INLINE Cells row_sums(const T* values, size_t length, const Cells::Mask& used) {
   const size_t last = (length - 1) / Cells::size * Cells::size;
   Batch<double> rows[Cells::size];
 #pragma GCC unroll 8
   for (size_t k = 0; k < Cells::size; ++k) {
-    rows[k] = select(in_last_vector, Cells::load(values + k * length + last), 0.0).lanes;
+    rows[k] = select(used, Cells::load(values + k * length + last), 0.0).lanes;
   }
   for (size_t i = 0; i < last; i += Cells::size) {
 #pragma GCC unroll 8
@@ -78,8 +84,7 @@ void of_slabs(const T* values, const T* weights, size_t slabs, size_t rows, size
               States cells) {
   size_t slab = 0;
   if (std::is_same_v<State<Cell>, Total<Cell>> && columns == 1) {
-    static constexpr double lane_numbers[] = {0, 1, 2, 3, 4, 5, 6, 7};
-    const auto used = Cells::load(lane_numbers) <= static_cast<double>((rows - 1) % Cells::size);
+    const auto used = in_last_vector(rows);
     for (; slab + Cells::size <= slabs; slab += Cells::size) {
       Total<Cells>{row_sums(values + slab * rows, rows, used)}.store(from_cell(cells, slab));
     }

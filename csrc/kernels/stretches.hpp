@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/reduce.hpp"
+#include "simd/lanes.hpp"
 
 namespace fusedloss {
 namespace {
@@ -53,9 +54,48 @@ template <size_t Width>
 void interleave(const double* const* given, size_t start, double* __restrict to) {
   const double* rows[Width];
   for (size_t k = 0; k < Width; ++k) rows[k] = given[k] + start;
-  for (size_t i = 0; i < stretch_block; ++i) {
+  for (size_t i = 0; i < stretch_block; i += Width) {
+    if constexpr (Width == Cells::size) {
+      Cells square[Width];
 #pragma GCC unroll 8
-    for (size_t k = 0; k < Width; ++k) to[i * Width + k] = rows[k][i];
+      for (size_t k = 0; k < Width; ++k) square[k] = Cells::load(rows[k] + i);
+      transpose(square);
+#pragma GCC unroll 8
+      for (size_t k = 0; k < Width; ++k) square[k].store(to + (i + k) * Width);
+    } else {
+      for (size_t k = 0; k < Width * Width; ++k) to[i * Width + k] = rows[k % Width][i + k / Width];
+    }
+  }
+}
+
+// Totals need no interleaving: each row is summed along its stretch. It reads a vector past that.
+template <size_t Width>
+void add_sums(const double* const* given, const Stretches& stretches, double* table) {
+  constexpr size_t longest_plain_sum = 16 * Cells::size;
+  const double* rows[Width];
+  for (size_t k = 0; k < Width; ++k) rows[k] = given[k];
+  const auto [cells, starts, ends, count] = stretches;
+  for (size_t j = 0; j < count; ++j) {
+    const States cell{table + cells[j] * 2 * Width, Width};
+    auto total = Total<Lanes<Width>>::load(cell);
+    for (size_t first = starts[j]; first < ends[j]; first += longest_plain_sum) {
+      const size_t size = ends[j] - first < longest_plain_sum ? ends[j] - first : longest_plain_sum;
+      const size_t last = first + (size - 1) / Cells::size * Cells::size;
+      const auto inside = in_last_vector(size);
+      Cells sums[Cells::size];
+#pragma GCC unroll 8
+      for (size_t k = 0; k < Cells::size; ++k) {
+        sums[k] = k < Width ? select(inside, Cells::load(rows[k] + last), 0.0) : Cells(0.0);
+      }
+      for (size_t i = first; i < last; i += Cells::size) {
+#pragma GCC unroll 8
+        for (size_t k = 0; k < Width; ++k) sums[k] = sums[k] + Cells::load(rows[k] + i);
+      }
+      double found[Cells::size];
+      sum_each(sums).store(found);
+      total.add(Lanes<Width>::load(found));
+    }
+    total.store(cell);
   }
 }
 
@@ -72,6 +112,9 @@ void add_stretches(const double* const* rows, const double* weights, const doubl
   using V = Lanes<Width>;
   constexpr size_t record = State<V>::fields * Width;
   const auto [cells, starts, ends, count] = stretches;
+  if (std::is_same_v<State<V>, Total<V>> && ends != nullptr) {
+    return add_sums<Width>(rows, stretches, table);
+  }
   const size_t first = starts[0] / stretch_block * stretch_block;
   static_assert(stretch_block * Width <= partner_offset);
   alignas(cache_line) double values[partner_offset + stretch_block * Width];
@@ -96,6 +139,7 @@ void add_stretches(const double* const* rows, const double* weights, const doubl
   // A record of a large table takes as long to arrive as this many take to add.
   constexpr size_t ahead = 24;
   constexpr size_t bytes = record * sizeof(double);
+#pragma GCC unroll 2
   for (size_t j = 0; j < count; ++j) {
     const auto later = reinterpret_cast<uintptr_t>(table) + cells[j + ahead] * bytes;
     for (size_t at = 0; at < bytes; at += cache_line) {
@@ -117,20 +161,41 @@ inline Placed place(const double* __restrict codes, const double* __restrict col
   // Adding 2⁵² leaves a whole number in the low bits, on every instruction set.
   constexpr double shift = 0x1p52;
   constexpr auto shift_bits = __builtin_bit_cast(size_t, shift);
-  const auto [first, width] = table;
-  size_t lowest = ~size_t{0};
-  size_t highest = 0;
-  for (size_t i = 0; i < size; ++i) {
-    const double cell = (codes[i] - first) * width + (columns != nullptr ? columns[i] : 0);
+  const Placement rule = table;
+  const auto cell_at = [&]<class V>(const V& zero, size_t i) {
+    const V column = columns != nullptr ? V::load(columns + i) : zero;
+    return (V::load(codes + i) - rule.first) * rule.columns + column;
+  };
+  // In float64, since most sets have no minimum of 64-bit integers.
+  using Step = Pack<double, 2>;
+  double low = cell_at(Cell(0.0), 0).number;
+  double high = low;
+  Step lows = low;
+  Step highs = low;
+  size_t i = 0;
+  for (; i + Step::size <= size; i += Step::size) {
+    const Step cells = cell_at(Step(0.0), i);
+    lows = min(lows, cells);
+    highs = max(highs, cells);
+    const auto put = [&](const Cells& some, size_t at) {
+      const auto whole = bits_of<double>((some + shift).lanes) - shift_bits;
+      __builtin_memcpy(places + at, &whole, sizeof whole);
+    };
+    put(cells.low, i);
+    put(cells.high, i + Cells::size);
+  }
+  low = xsimd::reduce_min(min(lows.low, lows.high).lanes);
+  high = xsimd::reduce_max(max(highs.low, highs.high).lanes);
+  for (; i < size; ++i) {
+    const double cell = cell_at(Cell(0.0), i).number;
+    low = cell < low ? cell : low;
+    high = cell > high ? cell : high;
     places[i] = __builtin_bit_cast(size_t, cell + shift) - shift_bits;
-    lowest = places[i] < lowest ? places[i] : lowest;
-    highest = places[i] > highest ? places[i] : highest;
   }
+  if (low < 0 || high >= shift) return {0, ~size_t{0}, size};
   size_t runs = 1;
-  if (lowest != highest) {
-    for (size_t i = 1; i < size; ++i) runs += places[i] != places[i - 1] ? 1 : 0;
-  }
-  return {lowest, highest, runs};
+  for (i = 1; low != high && i < size; ++i) runs += places[i] != places[i - 1] ? 1 : 0;
+  return {static_cast<size_t>(low), static_cast<size_t>(high), runs};
 }
 
 }  // namespace

@@ -104,8 +104,8 @@ struct Stretches {
 constexpr size_t stretch_block = 128;
 constexpr size_t most_lanes = 8;
 
-// Adds each of several rows of values, a whole tile long, to its own lane of the cells. The table
-// is (cells, fields, lanes). Only a covariance has `targets`.
+// Adds each of several rows of values, a vector longer than a tile, to its own lane of the cells.
+// The table is (cells, fields, lanes). Only a covariance has `targets`.
 using StretchKernel = void (*)(const double* const* rows, const double* weights,
                                const double* targets, const Stretches& stretches, double* table);
 

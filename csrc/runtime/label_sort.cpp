@@ -4,6 +4,7 @@
 
 #include <array>
 #include <bit>
+#include <string_view>
 #include <utility>
 
 #include "platform/threads.hpp"
@@ -165,6 +166,23 @@ ByLabel<Code> sorting_order(std::span<const Word> labels) {
 
 ByLabel<Code> sorting_order(std::span<const Text> labels) {
   return Sorter(labels.size(), {}, labels).order();
+}
+
+bool are_rising(std::span<const Word> labels) {
+  return std::ranges::adjacent_find(labels, std::greater_equal{}) == labels.end();
+}
+
+bool are_rising(std::span<const Text> labels) {
+  const auto bytes_of = [](const Text& text) {
+    return std::string_view(text.data(), text.bytes());
+  };
+  for (size_t i = 0; i < labels.size(); ++i) {
+    labels[std::min(i + 16, labels.size() - 1)].prefetch();
+    if (labels[i].width() > 1 || (i > 0 && bytes_of(labels[i - 1]) >= bytes_of(labels[i]))) {
+      return false;
+    }
+  }
+  return true;
 }
 
 }  // namespace fusedloss

@@ -9,4 +9,8 @@ namespace fusedloss {
 ByLabel<Code> sorting_order(std::span<const Word> labels);
 ByLabel<Code> sorting_order(std::span<const Text> labels);
 
+// Whether each label is above the one before. It may say no of texts with wide characters.
+bool are_rising(std::span<const Word> labels);
+bool are_rising(std::span<const Text> labels);
+
 }  // namespace fusedloss

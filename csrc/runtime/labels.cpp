@@ -12,12 +12,12 @@ namespace fusedloss {
 namespace {
 
 constexpr size_t block_size = 256;
+constexpr size_t task_size = 128 * block_size;
 constexpr auto relaxed = std::memory_order_relaxed;
 
 // Calls `make_worker()` on each thread, and its result on each of that thread's blocks of rows.
 template <class MakeWorker>
 void for_each_block(size_t rows, double nanoseconds_a_row, const MakeWorker& make_worker) {
-  constexpr size_t task_size = 128 * block_size;
   const auto work = [&](Tasks& tasks) {
     auto worker = make_worker();
     while (const auto task = tasks.next()) {
@@ -53,13 +53,7 @@ class Hasher {
 
   void operator()(size_t start, size_t size) {
     column_.read(start, {labels_.data(), size});
-    Code* const codes = codes_ + start;
-    const size_t runs = find_runs(size);
-    if (runs == 0) return look_up(size, codes);
-    std::array<Code, block_size> found;
-    look_up(runs, found.data());
-    if (runs == 1) return std::fill(codes, codes + size, found[0]);
-    for (size_t i = 0; i < size; ++i) codes[i] = found[run_of_[i]];
+    look_up(size, codes_ + start);
   }
 
  private:
@@ -68,28 +62,8 @@ class Hasher {
     view_ = writer.view();
   }
 
-  // Keeps one label of each run of equal ones, and counts them. 0 if the runs are too short.
-  size_t find_runs(size_t size) {
-    constexpr size_t trial = 12;
-    size_t last = 0;
-    starts_[0] = run_of_[0] = 0;
-    // A branch at the end of each run would often be mispredicted.
-    const auto scan = [&](size_t begin, size_t end) {
-      for (size_t i = begin; i < end; ++i) {
-        starts_[last + 1] = static_cast<uint16_t>(i);
-        last += labels_[i] != labels_[i - 1] ? 1 : 0;
-        run_of_[i] = static_cast<uint16_t>(last);
-      }
-    };
-    scan(1, std::min(trial, size));
-    if (last >= trial / 3 + 1) return 0;
-    scan(trial, size);
-    for (size_t run = 0; run <= last; ++run) labels_[run] = labels_[starts_[run]];
-    return last + 1;
-  }
-
   void look_up(size_t count, Code* codes) {
-    const size_t doubts = view_.is_large() ? guess_in_steps(count, codes) : guess(count, codes);
+    const size_t doubts = view_.is_large() ? guess<true>(count, codes) : guess<false>(count, codes);
     size_t missed = 0;
     for (const uint16_t i : std::span(doubtful_.data(), doubts)) {
       codes[i] = view_.find(labels_[i], digest_of(labels_[i]));
@@ -103,32 +77,21 @@ class Hasher {
     follow(writer);
   }
 
-  // Writes a code for each label, and returns how many of them are wrong.
+  // Writes a code for each label, and returns how many of them are wrong. Each step has a loop of
+  // its own, so that many rows wait at once, for memory or for their multiplications.
+  template <bool Large>
   size_t guess(size_t count, Code* __restrict codes) {
-    const typename Table::View view = view_;
-    size_t doubts = 0;
-    for (size_t i = 0; i < count; ++i) {
-      const Label label = labels_[i];
-      codes[i] = view.template guess<1>(digest_of(label));
-      if (view.label_of(codes[i]) != label) [[unlikely]]
-        doubtful_[doubts++] = static_cast<uint16_t>(i);
-    }
-    return doubts;
-  }
-
-  // The same with a loop for each step, so that many rows wait for memory at once.
-  size_t guess_in_steps(size_t count, Code* __restrict codes) {
     const typename Table::View view = view_;
     std::array<uint64_t, block_size> digests;
     for (size_t i = 0; i < count; ++i) {
       digests[i] = digest_of(labels_[i]);
-      view.prefetch_slot(digests[i]);
+      if (Large) view.prefetch_slot(digests[i]);
     }
     for (size_t i = 0; i < count; ++i) {
-      codes[i] = view.template guess<3>(digests[i]);
-      __builtin_prefetch(&view.label_of(codes[i]));
+      codes[i] = view.template guess<(Large ? 3 : 1)>(digests[i]);
+      if (Large) __builtin_prefetch(&view.label_of(codes[i]));
     }
-    if constexpr (std::is_same_v<Label, Text>) {
+    if constexpr (Large && std::is_same_v<Label, Text>) {
       if (labels_[0].lies_apart() || labels_[count - 1].lies_apart()) {
         for (size_t i = 0; i < count; ++i) view.label_of(codes[i]).prefetch();
       }
@@ -146,7 +109,7 @@ class Hasher {
   typename Table::View view_;
   Code* codes_;
   std::array<Label, block_size> labels_;
-  std::array<uint16_t, block_size> starts_, run_of_, doubtful_;
+  std::array<uint16_t, block_size> doubtful_;
 };
 
 template <class Label>
@@ -270,18 +233,107 @@ std::optional<ByLabel<Word>> factorise_on_grid(const LabelColumn<Word>& column, 
   return labels;
 }
 
-}  // namespace
-
-ByLabel<Word> factorise(const LabelColumn<Word>& column, Code* codes) {
-  if (column.size() == 0) return {};
+ByLabel<Word> factorise_each_row(const LabelColumn<Word>& column, Code* codes) {
   if (const auto grid = likely_grid(column)) {
     if (auto labels = factorise_on_grid(column, codes, *grid)) return std::move(*labels);
   }
   return factorise_by_hashing(column, codes);
 }
 
+ByLabel<Text> factorise_each_row(const LabelColumn<Text>& column, Code* codes) {
+  return factorise_by_hashing(column, codes);
+}
+
+// The runs of equal labels among one task's rows, and the row at which each starts.
+template <class Label>
+struct alignas(cache_line) Runs {
+  std::vector<Label> labels;
+  std::vector<uint32_t> starts;
+  size_t first = 0;  // The number of the first run, among all.
+};
+
+// For each task. Nothing, if the runs are so short that they would save no work.
+template <class Label>
+std::vector<Runs<Label>> find_runs(const LabelColumn<Label>& column) {
+  std::vector<Runs<Label>> found((column.size() + task_size - 1) / task_size);
+  std::atomic<bool> too_short = false;
+  for_each_block(column.size(), 1, [&] {
+    return [&](size_t start, size_t size) {
+      if (too_short.load(relaxed)) return;
+      std::array<Label, block_size> labels;
+      column.read(start, {labels.data(), size});
+      Runs<Label>& runs = found[start / task_size];
+      const size_t done = start % task_size;
+      for (size_t i = 0; i < size;) {
+        const Label label = labels[i];
+        if (i > 0 || done == 0 || label != runs.labels.back()) {
+          runs.labels.push_back(label);
+          runs.starts.push_back(static_cast<uint32_t>(done + i));
+        }
+        for (++i; i < size && labels[i] == label;) ++i;
+      }
+      if (runs.labels.size() > (done + size) / 3 + block_size) too_short.store(true, relaxed);
+    };
+  });
+  if (too_short) found.clear();
+  return found;
+}
+
+// Numbers one label of each run. Sorted rows then need neither a table nor a sort.
+template <class Label>
+ByLabel<Label> factorise_runs(std::vector<Runs<Label>>& tasks, size_t rows, Code* codes) {
+  ByLabel<Label> labels;
+  size_t most = 0;
+  for (const Runs<Label>& runs : tasks) most += runs.labels.size();
+  labels.reserve(most);
+  for (Runs<Label>& runs : tasks) {
+    const bool goes_on = !labels.empty() && labels.back() == runs.labels[0];
+    runs.first = labels.size() - (goes_on ? 1 : 0);
+    labels.insert(labels.end(), runs.labels.begin() + (goes_on ? 1 : 0), runs.labels.end());
+    runs.labels = std::vector<Label>();
+  }
+  ByLabel<Code> by_run(labels.size());
+  if (are_rising(labels)) {
+    for (size_t i = 0; i < by_run.size(); ++i) by_run[i] = next_code(i);
+  } else {
+    LabelColumn<Label> column;
+    column.add_chunk(labels.size(), [&](size_t start, std::span<Label> to) {
+      std::copy_n(labels.data() + start, to.size(), to.data());
+    });
+    labels = factorise_each_row(column, by_run.data());
+  }
+  run_tasks(tasks.size(), 0.3 * static_cast<double>(rows), [&](Tasks& mine) {
+    while (const auto task = mine.next()) {
+      const auto& [_, starts, first] = tasks[*task];
+      Code* const own = codes + *task * task_size;
+      const size_t size = std::min(task_size, rows - *task * task_size);
+      for (size_t i = 0; i < starts.size(); ++i) {
+        std::fill(own + starts[i], own + (i + 1 < starts.size() ? starts[i + 1] : size),
+                  by_run[first + i]);
+      }
+    }
+  });
+  return labels;
+}
+
+template <class Label>
+ByLabel<Label> factorise_column(const LabelColumn<Label>& column, Code* codes) {
+  if (column.size() == 0) return {};
+  if (column.size() > 2 * block_size) {
+    auto runs = find_runs(column);
+    if (!runs.empty()) return factorise_runs(runs, column.size(), codes);
+  }
+  return factorise_each_row(column, codes);
+}
+
+}  // namespace
+
+ByLabel<Word> factorise(const LabelColumn<Word>& column, Code* codes) {
+  return factorise_column(column, codes);
+}
+
 ByLabel<Text> factorise(const LabelColumn<Text>& column, Code* codes) {
-  return column.size() == 0 ? ByLabel<Text>() : factorise_by_hashing(column, codes);
+  return factorise_column(column, codes);
 }
 
 ByLabel<Word> factorise_pairs(std::span<Code> first, size_t first_count, const Code* second,
@@ -295,6 +347,9 @@ ByLabel<Word> factorise_pairs(std::span<Code> first, size_t first_count, const C
                  static_cast<uint32_t>(second[start + i]);
     }
   });
+  if (auto runs = find_runs(pairs); !runs.empty()) {
+    return factorise_runs(runs, first.size(), first.data());
+  }
   const Grid grid{0, 1, first_count * second_count};
   if (!is_affordable(grid.points, first.size())) return factorise_by_hashing(pairs, first.data());
   auto labels = factorise_on_grid(pairs, first.data(), grid);

@@ -145,3 +145,11 @@ def test_dask_collections_are_refused():
     frame = pytest.importorskip("dask.dataframe").from_dict({"a": [1.0, 2]}, npartitions=1)
     for given in array, frame, frame["a"], dask.delayed(np.ones)(2), [array.sum(), 1]:
         refused(given, r"fusedloss\.dask")
+
+
+def test_long_integers_round_as_numpy_rounds_them(isa):
+    rng, ends = np.random.default_rng(0), np.iinfo(np.int64)
+    whole = rng.integers(ends.min, ends.max, 5000) >> rng.integers(64, size=5000)
+    whole[:6] = ends.min, ends.max, 0, -1, 2**53 + 1, -(2**53) - 3
+    found = fl.MSE().value_and_grad(np.zeros(5000), whole, reduction="sum")[1]
+    np.testing.assert_array_equal(found, 2 * whole.astype(np.float64))

@@ -89,6 +89,21 @@ def test_runs_of_equal_labels(run):
         check(groups, texts)
 
 
+@pytest.mark.parametrize("order", ["rising", "falling", "twice", "scattered at the end"])
+@pytest.mark.parametrize("alphabet", ["a\0é", "a\u0100\u0201\xff"], ids=ascii)
+def test_runs_that_cross_the_threads_shares(order, alphabet):
+    distinct = sorted(set(random_texts(3000, alphabet, 16)))
+    places = np.sort(np.random.default_rng(0).integers(len(distinct), size=70_000))
+    if order == "scattered at the end":
+        np.random.default_rng(0).shuffle(places[60_000:])
+    places = {"falling": places[::-1], "twice": np.tile(places[::2], 2)}.get(order, places)
+    texts = [distinct[place] for place in places]
+    check(places**3, (places**3).tolist())
+    check({"a": places // 9, "b": places % 9}, (places // 9).tolist(), (places % 9).tolist())
+    for groups in holders_of(texts):
+        check(groups, texts)
+
+
 @pytest.mark.parametrize("step", [1, 2, 7, 86_400 * 10**9, 2**52])
 @pytest.mark.parametrize("stray", [0, 1, -(10**6), 2**62])
 def test_evenly_spaced_labels_with_a_stray_one(step, stray):

@@ -81,14 +81,13 @@ def table_of(
 ) -> dict[str, Any]:
     """The sorted result. It uses up `values`, whose first axis has the `keys` at `places`."""
     order = keys.order()
-    table = keys.columns(order)
+    table = keys.take(order).columns(1 if models is None else len(models))
     if places is not None and len(places) < len(next(iter(values.values()))):
         order = places[order]
     first = int(order[0]) if len(order) else 0
     # The groups have mostly been numbered in order, and then the values needn't move.
     in_place = len(order) > _FEW and np.array_equal(order, np.arange(first, first + len(order)))
     if models is not None:
-        table = {name: labels.repeat(len(models)) for name, labels in table.items()}
         table[MODEL] = np.tile(np.array(models, object), len(order))
     for name in list(values):
         rows = values.pop(name)

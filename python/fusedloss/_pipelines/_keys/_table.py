@@ -81,10 +81,9 @@ class Keys:
             return np.arange(len(self))
         return first_rows(factorise_numbers([ranks])[0], len(self))
 
-    def columns(self, rows: NDArray[Any] | None = None) -> dict[str, NDArray[Any]]:
-        """The result's columns: new arrays of all the rows, or of `rows`, which may repeat."""
-        chosen = np.arange(len(self)) if rows is None else rows
-        shown = (labels.take(chosen).shown() for labels in self.labels)
+    def columns(self, repeats: int = 1) -> dict[str, NDArray[Any]]:
+        """The result's columns: new arrays, with each row so many times."""
+        shown = (labels.shown().repeat(repeats) for labels in self.labels)
         return dict(zip(self.shown_names, shown, strict=True))
 
     def identities(self) -> list[Any]:
