@@ -168,8 +168,8 @@ def _bench(options: argparse.Namespace) -> tuple[Record, str]:
     grid = product(options.losses, options.calls, options.sizes, options.dtypes, options.threads)
     # A score has only a value, which is timed once.
     jobs = dict.fromkeys(
-        (loss, call if loss._description.differentiable else "value", *rest)
-        for loss, call, *rest in grid
+        (loss, call if loss._description.differentiable else "value", size, dtype, threads)
+        for loss, call, size, dtype, threads in grid
     )
     timings = []
     try:

@@ -54,5 +54,7 @@ def are_finite(*arrays: Input) -> bool:
 
 def mean(values: Input, weights: Input | None, axis: Any, nan_policy: NanPolicy) -> Any:
     """The compensated mean in float64. `weights` have as many axes, and broadcast to `values`."""
-    arrays = (values, constant(0, values.shape), weights)
+    # The kernel ignores the prediction, whose dtype sets the precision.
+    is_float64 = isinstance(values, np.ndarray) and values.dtype == np.float64
+    arrays = (values, values if is_float64 else constant(0, values.shape), weights)
     return _MEAN.evaluate(Call.of_arrays(_MEAN.signature, arrays), axis, nan_policy)["the mean"]

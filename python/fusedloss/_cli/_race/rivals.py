@@ -51,7 +51,7 @@ def in_numpy(job: Job) -> Calls:
 def _in_torch(job: Job, threads: int) -> Calls:
     import torch
 
-    functions = {
+    functions: Functions = {
         **_array_functions(torch),
         **_special_functions(torch.special, lambda x: torch.special.polygamma(1, x)),
         "at_least": torch.clamp_min,

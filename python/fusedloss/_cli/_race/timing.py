@@ -39,7 +39,7 @@ def _aligned(array: NDArray[Any]) -> NDArray[Any]:
 
 
 def own_call(job: Job) -> Callable[[], Any]:
-    method = getattr(job.loss, _METHODS[job.order]) if job.order else job.loss
+    method: Any = getattr(job.loss, _METHODS[job.order]) if job.order else job.loss
     if job.weighted:
         return partial(method, *job.arrays[:-1], sample_weight=job.arrays[-1])
     return partial(method, *job.arrays)

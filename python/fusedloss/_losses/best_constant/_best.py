@@ -1,11 +1,15 @@
 """`best_constant`: picks the formula or the solver, applies the link and shapes the result."""
 
+import contextlib
+import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fusedloss._engine._keywords import Axis, NanPolicy
+from fusedloss._engine._description import TARGET
+from fusedloss._engine._for_numpy import mean
+from fusedloss._engine._keywords import NAN_POLICIES, Axis, NanPolicy, choice
 from fusedloss._engine._runtime import guarded
 from fusedloss._inputs import Floats, InputError
 from fusedloss._losses.best_constant._closed_forms import Constants, WithSpread, closed_form
@@ -35,6 +39,9 @@ def best_constant(
         raise TypeError(f"{type(loss).__name__} is a score, with no gradient and no best constant")
     if described.members and not _estimates(loss, "quantile"):
         raise TypeError(f"{loss!r} has no one best constant: take that of {described.instead}")
+    if sample_weight is None and axis is None and (found := _plain_mean(loss, y_true)) is not None:
+        choice("nan_policy", nan_policy, NAN_POLICIES)
+        return found
     refusal = ValueError(
         f"{loss!r} has no best constant: y_true holds infinite values, or the loss is infinite"
     )
@@ -57,6 +64,21 @@ def best_constant(
         raise refusal
     results = tuple(_in_shape(part, defined) for part in parts)
     return results if len(results) > 1 else results[0]
+
+
+def _plain_mean(loss: Loss, y_true: Any) -> float | None:
+    """Where any finite target will do, a finite mean has checked them all."""
+    described = loss._description
+    location = described.predicted[0]
+    is_free = described.target.needs == TARGET.needs and location.lowest == -math.inf
+    if not (is_free and location.link == "identity" and _estimates(loss, "mean")):
+        return None
+    if described.last_axis or type(y_true) is not np.ndarray or y_true.dtype.kind != "f":
+        return None
+    with contextlib.suppress(ValueError):  # The general way says why.
+        if math.isfinite(found := mean(y_true, None, None, "raise")):
+            return float(found)
+    return None
 
 
 def _estimates(loss: Loss, statistic: str) -> bool:
