@@ -168,10 +168,8 @@ inline Placed place(const double* __restrict codes, const double* __restrict col
   };
   // In float64, since most sets have no minimum of 64-bit integers.
   using Step = Pack<double, 2>;
-  double low = cell_at(Cell(0.0), 0).number;
-  double high = low;
-  Step lows = low;
-  Step highs = low;
+  Step lows = cell_at(Cell(0.0), 0).number;
+  Step highs = lows;
   size_t i = 0;
   for (; i + Step::size <= size; i += Step::size) {
     const Step cells = cell_at(Step(0.0), i);
@@ -184,8 +182,8 @@ inline Placed place(const double* __restrict codes, const double* __restrict col
     put(cells.low, i);
     put(cells.high, i + Cells::size);
   }
-  low = xsimd::reduce_min(min(lows.low, lows.high).lanes);
-  high = xsimd::reduce_max(max(highs.low, highs.high).lanes);
+  double low = xsimd::reduce_min(min(lows.low, lows.high).lanes);
+  double high = xsimd::reduce_max(max(highs.low, highs.high).lanes);
   for (; i < size; ++i) {
     const double cell = cell_at(Cell(0.0), i).number;
     low = cell < low ? cell : low;

@@ -162,7 +162,7 @@ struct Moments {
     const V theirs = other.weight.sum();
     const V share = min(mine, theirs) / select(mine + theirs > 0.0, mine + theirs, V(1.0));
     const V gap = move(mean, other.mean, share, theirs > mine);
-    V partner_gap = gap;
+    V partner_gap = gap;  // NOLINT(performance-*): it changes if `Paired`.
     if constexpr (Paired)
       partner_gap = move(partner_mean, other.partner_mean, share, theirs > mine);
     squares.merge(other.squares);
