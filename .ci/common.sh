@@ -64,6 +64,6 @@ check_each_isa() {
   found=$("$@" -c 'import fusedloss; print(*fusedloss.info()["isas"])')
   [[ $found == "$expected" ]] || fail "expected the instruction sets '$expected', found '$found'"
   for isa in $found; do
-    FUSEDLOSS_ISA=$isa "$@" -m fusedloss check
+    FUSEDLOSS_ISA=$isa "$@" -m fusedloss check --sizes 1031 # Emulation is slow.
   done
 }

@@ -33,5 +33,6 @@ on_windows() { : | wine "$python/python.exe" "$@" 2>&1 | tr -d '\r'; }
 trap 'wineserver -k || true' EXIT
 
 on_windows -m fusedloss info
+on_windows -c "import fusedloss; assert fusedloss.get_num_threads() > 1 or $(nproc) == 1"
 on_windows -m fusedloss check
 on_windows -m pytest -q -n "$(nproc)" -p no:cacheprovider -k "$one_isa" tests/core

@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -72,6 +73,8 @@ def _bytes(path: Path, name: str) -> int | None:
 
 
 def _read(path: Path) -> str:
+    if sys.platform != "linux":  # Wine shows the host's files, which speak of another process.
+        return ""
     try:
         return os.fsdecode(path.read_bytes())
     except OSError:
