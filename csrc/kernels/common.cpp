@@ -100,7 +100,11 @@ float move_bytes(const Traffic& traffic, size_t part, size_t parts) {
     }
     seen = seen ^ bits;
   }
-  return xsimd::reduce_add(seen);
+  float each[Batch<float>::size];
+  seen.store_unaligned(each);
+  float total = 0;
+  for (const float lane : each) total += lane;
+  return total;
 }
 
 template <template <class> class State, class T>
