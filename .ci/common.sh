@@ -57,6 +57,9 @@ build() {
   "$builder/bin/cmake" --install "$folder" --prefix "$folder/site"
 }
 
+# qemu 7 gets AVX2's gathers wrong, and NumPy's argsort uses them.
+keep_numpy_from_avx2() { export NPY_DISABLE_CPU_FEATURES=X86_V3; }
+
 # check_each_isa "ISA..." PYTHON...: that interpreter finds exactly these, and each one is right.
 check_each_isa() {
   local expected=$1 found isa

@@ -44,6 +44,7 @@ build cross -DFUSEDLOSS_WERROR=ON -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCE
   -DFUSEDLOSS_XSIMD_DIR="$(headers_of pythran)"
 
 export PYTHONPATH=$SCRATCH/cross/site
+[[ $other_cpu == aarch64 ]] || keep_numpy_from_avx2
 # qemu has no AVX-512.
 check_each_isa "$([[ $other_cpu == aarch64 ]] && echo neon || echo avx2 sse2)" "$python"
 # Emulation is slow, so these are the tests of what differs by instruction set.

@@ -9,6 +9,7 @@ fi
 cd "$builder"
 export PYTHONPATH=$SCRATCH/strict/site
 unset OPENBLAS_CORETYPE # It would force NumPy's BLAS onto the host's instructions.
+keep_numpy_from_avx2
 check_each_isa sse2 qemu-x86_64 -cpu Nehalem bin/python
 # `check=off`: don't list the system features that qemu leaves out.
 check_each_isa "avx2 sse2" qemu-x86_64 -cpu Haswell,check=off bin/python
